@@ -1,0 +1,144 @@
+"""The bag format: Parquet with one row per instance, a bag's rows together and in order."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from bagbench.atomic import StrPath, atomic_path
+from bagbench.errors import InputError
+from bagbench.formats import open_parquet, stamp
+
+_GROUP_VALUES = 2**21  # feature values in a row group; it bounds the memory of reads and writes
+
+
+@dataclass(frozen=True)
+class Bags:
+    """B bags of T instances in all, end to end."""
+
+    ids: list[str]
+    sizes: NDArray[np.int64]  # (B,)
+    features: NDArray[np.float32]  # (T, M)
+    positions: NDArray[np.int64] | None = None  # (T, 2) as x, y
+    step: float | None = None  # the distance between neighbouring positions
+    labels: NDArray[np.int8] | None = None  # (B,)
+    instance_labels: NDArray[np.int8] | None = None  # (T,)
+    settings: Mapping[str, Any] = field(default_factory=dict)  # what made them
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        """The row of each bag's first instance."""
+        return np.cumsum(self.sizes) - self.sizes
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a bag file says of itself, without its rows being read."""
+
+    instances: int
+    width: int
+    step: float | None  # None for bags without positions
+    settings: Mapping[str, Any]
+
+
+def write_bags(path: StrPath, bags: Bags) -> None:
+    with bag_writer(
+        path, bags.features.shape[1], bags.step, bags.settings, labelled=bags.labels is not None
+    ) as append:
+        append(bags)
+
+
+@contextmanager
+def bag_writer(
+    path: StrPath,
+    width: int,
+    step: float | None,
+    settings: Mapping[str, Any],
+    labelled: bool = False,
+) -> Iterator[Callable[[Bags], None]]:
+    """Yield a function that appends rows; a bag may arrive in consecutive pieces."""
+    columns = [
+        ("bag_id", pa.string()),
+        ("x", pa.int64()),
+        ("y", pa.int64()),
+        ("features", pa.list_(pa.field("element", pa.float32(), nullable=False), width)),
+        *([("label", pa.int8()), ("instance_label", pa.int8())] if labelled else []),
+    ]
+    schema = pa.schema(columns, metadata=stamp("bags", step=step, settings=dict(settings)))
+    # Features neither repeat nor compress, and trying costs most of the time to write them.
+    options = {"use_dictionary": ["bag_id"], "compression": "none", "write_statistics": False}
+    with atomic_path(path) as partial, pq.ParquetWriter(partial, schema, **options) as writer:
+        yield lambda bags: writer.write_table(
+            _to_table(bags, schema), row_group_size=max(1, _GROUP_VALUES // width)
+        )
+
+
+def _to_table(bags: Bags, schema: pa.Schema) -> pa.Table:
+    owner = np.repeat(np.arange(len(bags)), bags.sizes)
+    absent = pa.nulls(len(owner))
+    columns = {
+        "bag_id": pa.array(bags.ids, pa.string()).take(owner),
+        "x": absent if bags.positions is None else bags.positions[:, 0],
+        "y": absent if bags.positions is None else bags.positions[:, 1],
+        "features": pa.FixedSizeListArray.from_arrays(
+            pa.array(bags.features.reshape(-1), pa.float32()), type=schema.field("features").type
+        ),
+        "label": absent if bags.labels is None else bags.labels[owner],
+        "instance_label": absent if bags.instance_labels is None else bags.instance_labels,
+    }
+    return pa.table({name: columns[name] for name in schema.names}, schema=schema)
+
+
+def read_header(path: StrPath) -> Header:
+    with open_parquet(path, "bags") as (file, details):
+        width = file.schema_arrow.field("features").type.list_size
+        return Header(file.metadata.num_rows, width, details["step"], details["settings"])
+
+
+def read_bags(path: StrPath, features: bool = True) -> Bags:
+    """Read a bag file. With `features=False` the features have width 0, and the read is quick."""
+    with open_parquet(path, "bags") as (file, details):
+        table = file.read([name for name in file.schema_arrow.names if name != "features"])
+        values = _read_features(file) if features else np.empty((len(table), 0), np.float32)
+
+    runs = pc.run_end_encode(table["bag_id"].combine_chunks(), run_end_type=pa.int64())
+    ids, ends = runs.values.to_pylist(), runs.run_ends.to_numpy()
+    if len(set(ids)) < len(ids):
+        raise InputError(f"{path}: the rows of a bag are not together. Sort them by bag_id.")
+
+    def column(name: str) -> NDArray[Any] | None:
+        filled = name in table.column_names and table[name].null_count == 0
+        return table[name].to_numpy().copy() if filled else None
+
+    x, y, labels = column("x"), column("y"), column("label")
+    return Bags(
+        ids=ids,
+        sizes=np.diff(ends, prepend=0),
+        features=values,
+        positions=None if x is None or y is None else np.stack([x, y], axis=1),
+        step=details["step"],
+        labels=None if labels is None else labels[ends - 1],
+        instance_labels=column("instance_label"),
+        settings=details["settings"],
+    )
+
+
+def _read_features(file: pq.ParquetFile) -> NDArray[np.float32]:
+    """Fill one array group by group, so that the features are in memory only once."""
+    width = file.schema_arrow.field("features").type.list_size
+    values = np.empty((file.metadata.num_rows, width), np.float32)
+    row = 0
+    for group in range(file.num_row_groups):
+        for chunk in file.read_row_group(group, ["features"], use_threads=False)[0].chunks:
+            values[row : row + len(chunk)] = chunk.flatten().to_numpy().reshape(-1, width)
+            row += len(chunk)
+    return values

@@ -1,0 +1,1 @@
+"""The settings, as pydantic models whose defaults are the published protocols."""

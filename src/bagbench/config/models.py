@@ -1,0 +1,58 @@
+"""Settings that name models: the parts that both studies share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, ValidationError, model_validator
+
+from bagbench.config.messages import problems
+from bagbench.config.section import Distinct, Section
+from bagbench.errors import InputError
+from bagbench.models.registry import ModelSpec, entry
+
+
+def _known(name: str) -> str:
+    if name == "bayes":
+        raise ValueError("the Bayes estimator is always scored. Remove 'bayes' from the list")
+    try:
+        entry(name)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return name
+
+
+ModelName = Annotated[str, AfterValidator(_known)]
+
+
+class ModelOverride(Section):
+    """Other settings for named models. Each study adds its own budgets and grid."""
+
+    models: Distinct[ModelName] = Field(min_length=1, description="The models that it applies to.")
+    options: dict[str, Any] = Field({}, description="Options of those models.")
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        for name in self.models:
+            try:
+                ModelSpec(name, self.options).resolved()
+            except ValidationError as error:
+                raise ValueError(f"options of {name}: {' '.join(problems(error))}") from None
+        return self
+
+
+def overridden(
+    model: str, settings: dict[str, Any], overrides: Sequence[ModelOverride]
+) -> tuple[ModelSpec, dict[str, Any]]:
+    """Apply the overrides that name a model, in order, to its options and to `settings`."""
+    merged = {**settings, "options": {}}
+    for override in overrides:
+        if model in override.models:
+            for key, value in override.model_dump(exclude={"models"}, exclude_unset=True).items():
+                if isinstance(value, dict):
+                    merged[key] = {**merged[key], **value}
+                elif value is not None or key in _NULLABLE:
+                    merged[key] = value
+    return ModelSpec(model, merged.pop("options")).resolved(), merged
+
+
+_NULLABLE = {"steps"}  # elsewhere in an override, null means "as for the other models"

@@ -1,0 +1,81 @@
+"""The whole config, and how it is checked."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+
+from bagbench.atomic import StrPath
+from bagbench.config.messages import problems
+from bagbench.config.section import Count, FolderName, Section
+from bagbench.config.slides import Slides
+from bagbench.config.synthetic import Synthetic
+from bagbench.errors import InputError
+
+
+class Fit(Section):
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where models run; `auto` takes CUDA when there is a GPU."
+    )
+    cells_per_job: Count = Field(
+        1, description="Grid cells of a synthetic fit that train together in one job."
+    )
+    threads: Count = Field(1, description="CPU threads per job that runs a model.")
+
+
+class Config(Section):
+    name: FolderName = Field("run", description="Outputs go under `results/<name>/`.")
+    fit: Fit = Fit()
+    synthetic: Synthetic | None = Field(None, description="The synthetic study; off if left out.")
+    slides: Slides | None = Field(None, description="The slide study; off if left out.")
+
+    @model_validator(mode="after")
+    def _check_studies(self) -> Self:
+        if self.synthetic is None and self.slides is None:
+            raise ValueError(
+                "no study is turned on. Add a `synthetic` or a `slides` section; "
+                "`synthetic: {}` is the published experiment"
+            )
+        return self
+
+
+def check_config(values: Mapping[str, Any], files: Sequence[StrPath] = ()) -> Config:
+    """Validate the merged settings. `files` are where they came from."""
+    for file in files:
+        _refuse_repeated_keys(file)
+    try:
+        return Config.model_validate(dict(values))
+    except ValidationError as error:
+        source = ", ".join(map(str, files)) or "the config"
+        raise InputError(
+            "\n  ".join([f"Invalid settings in {source}:", *problems(error)])
+        ) from None
+
+
+def _refuse_repeated_keys(file: StrPath) -> None:
+    """YAML keeps the last of two equal keys without a word, and the first is lost."""
+    try:
+        nodes = [yaml.compose(Path(file).read_bytes(), yaml.SafeLoader)]
+    except yaml.YAMLError:
+        return  # Snakemake has read it, so it is JSON that is not also YAML
+    visited = set()
+    while nodes:
+        node = nodes.pop()
+        if id(node) in visited:
+            continue
+        visited.add(id(node))
+        if isinstance(node, yaml.SequenceNode):
+            nodes += node.value
+        elif isinstance(node, yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key, value in node.value:
+                name, line = str(key.value), key.start_mark.line + 1
+                if name in lines:
+                    raise InputError(
+                        f"{file}: '{name}' is set on line {lines[name]} and again on line "
+                        f"{line}. Merge the two."
+                    )
+                lines[name] = line
+                nodes.append(value)

@@ -1,0 +1,169 @@
+"""Settings of the synthetic study. The defaults are the experiment of Harvey et al."""
+
+from itertools import product
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bagbench.config.models import ModelName, ModelOverride, overridden
+from bagbench.config.section import (
+    Count,
+    Distinct,
+    Integer,
+    NonNegative,
+    Positive,
+    Real,
+    Section,
+    Seed,
+)
+from bagbench.models.registry import ModelSpec
+from bagbench.names import Cell
+
+PAPER_MODELS = [
+    *("max_pred", "mean_pred", "abmil_pred", "smap_pred"),
+    *("max_emb", "mean_emb", "abmil_emb", "smap_emb", "transmil"),
+]
+_DELTAS = [step / 2 for step in range(1, 11)]
+
+TrainingSize = Annotated[Integer, Field(ge=8)]  # the validation set, N/4, needs both classes
+
+
+class ShiftedMean(Section):
+    """The data-generating process, eqs 5–7."""
+
+    r: Count = Field(3, description="Adjacent instances that are shifted in a positive bag.")
+    k: Count = Field(1, description="Discriminative features; they come first.")
+    m: Count = Field(768, description="Features per instance.")
+    s_low: Count = Field(15, description="Fewest instances in a bag.")
+    s_high: Count = Field(45, description="Most instances in a bag.")
+    q_pos: Real = Field(0.5, gt=0, lt=1, description="Probability that a bag is positive.")
+    mu: Real = Field(0.0, description="Mean of an unshifted feature.")
+    sigma: Positive = Field(1.0, description="Standard deviation of every feature.")
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> Self:
+        for small, large, cause in (
+            ("r", "s_low", "the shifted block does not fit in the smallest bag"),
+            ("k", "m", "there are more discriminative features than features"),
+            ("s_low", "s_high", "no bag size lies between them"),
+        ):
+            if getattr(self, small) > getattr(self, large):
+                raise ValueError(
+                    f"{small} = {getattr(self, small)} exceeds {large} = {getattr(self, large)}, "
+                    f"so {cause}. Lower {small} or raise {large}"
+                )
+        return self
+
+
+class SizeSweep(Section):
+    n: Distinct[TrainingSize] = Field(
+        [100, 158, 251, 398, 630, 1000, 1584, 2511, 3981, 6309, 10000],
+        description="Training set sizes of Fig. 1. An empty list turns the sweep off.",
+    )
+    delta: Positive = Field(2.0, description="The shift Δ at every size.")
+
+
+class DeltaSweep(Section):
+    n: TrainingSize = Field(400, description="The training set size at every shift.")
+    delta: Distinct[Positive] = Field(
+        _DELTAS, description="Shifts Δ of Fig. A.1. An empty list turns the sweep off."
+    )
+
+
+class Handcrafted(Section):
+    r: Distinct[Count] = Field(
+        [1, 3, 5], description="Panels of Figs B.1–B.3. An empty list turns them off."
+    )
+    delta: Distinct[Positive] = Field(_DELTAS, description="Shifts Δ in each panel.")
+
+
+class Bootstrap(Section):
+    draws: Count = Field(500, description="Resamples of the test set.")
+    level: Real = Field(0.95, gt=0, lt=1, description="Coverage of the percentile interval.")
+
+
+class Grid(Section):
+    lr: Distinct[Positive] = Field(
+        [1e-1, 1e-2, 1e-3, 1e-4], min_length=1, description="Learning rates."
+    )
+    penalty: Distinct[NonNegative] = Field(
+        [1.0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 0.0],
+        min_length=1,
+        description="Penalty strengths λ: the paper's weight decay.",
+    )
+
+    def cells(self) -> list[Cell]:
+        """Every cell, largest values first, however the lists were ordered."""
+        values = sorted(product(self.lr, self.penalty), reverse=True)
+        return [{"lr": lr, "penalty": penalty} for lr, penalty in values]
+
+
+class Sgd(Section):
+    """The training protocol of Harvey et al."""
+
+    epochs: Count = Field(1000, description="Passes over the training set.")
+    steps: Count | None = Field(
+        None, description="Stop after this many optimiser steps. Use it for a reduced budget."
+    )
+    batch_size: Count = Field(64, description="Bags per step.")
+    momentum: Real = Field(0.9, ge=0, lt=1, description="SGD's momentum.")
+    clip: Positive = Field(1.0, description="Largest gradient norm, the penalty's included.")
+    penalty_norm: Literal["l1", "l2"] = Field(
+        "l1", description="Whether the penalty is λ/2 times the sum of magnitudes or of squares."
+    )
+
+    def steps_per_epoch(self, bags: int) -> int:
+        """The last partial batch is dropped, unless it is the only one."""
+        return max(1, bags // self.batch_size)
+
+    def total_steps(self, bags: int) -> int:
+        full = self.epochs * self.steps_per_epoch(bags)
+        return min(full, self.steps or full)
+
+
+class Override(ModelOverride):
+    epochs: Count | None = Field(None, description="Replaces `epochs`.")
+    steps: Count | None = Field(None, description="Replaces `steps`; null lifts the limit.")
+    batch_size: Count | None = Field(None, description="Replaces `batch_size`.")
+    penalty_norm: Literal["l1", "l2"] | None = Field(None, description="Replaces `penalty_norm`.")
+    grid: Grid | None = Field(None, description="Replaces the axes of `grid` that it lists.")
+
+
+class Synthetic(Sgd):
+    data: ShiftedMean = ShiftedMean()
+    n_test: Integer = Field(1000, ge=2, description="Bags in the test set that all fits share.")
+    seeds: Distinct[Seed] = Field(
+        [0], min_length=1, description="Repeats, each with its own training data and weights."
+    )
+    size_sweep: SizeSweep = SizeSweep()
+    delta_sweep: DeltaSweep = DeltaSweep()
+    models: Distinct[ModelName] = Field(PAPER_MODELS, description="The models to train.")
+    grid: Grid = Grid()
+    overrides: list[Override] = Field(
+        [], description="Other budgets, grids or options for named models; later ones win."
+    )
+    handcrafted: Handcrafted = Handcrafted()
+    bootstrap: Bootstrap = Bootstrap()
+
+    def training(self, model: str) -> tuple[ModelSpec, Sgd, Grid]:
+        """How one model is built and trained, once the overrides are applied."""
+        shared = self.model_dump(include={*Sgd.model_fields, "grid"})
+        spec, settings = overridden(model, shared, self.overrides)
+        grid = Grid(**settings.pop("grid"))
+        return spec, Sgd(**settings), grid
+
+    @model_validator(mode="after")
+    def _check_fit(self) -> Self:
+        for model in self.models:
+            heads = self.training(model)[0].options.get("heads")
+            if model == "transmil" and heads and self.data.m % heads:
+                raise ValueError(
+                    f"transmil's {heads} heads do not divide data.m = {self.data.m}. Change "
+                    "data.m, or set `options: {heads: ...}` for transmil in overrides"
+                )
+        if self.handcrafted.delta and max(self.handcrafted.r, default=0) > self.data.s_low:
+            raise ValueError(
+                f"handcrafted.r lists {max(self.handcrafted.r)}, which exceeds data.s_low = "
+                f"{self.data.s_low}. List smaller values, or `[]` to turn those figures off"
+            )
+        return self

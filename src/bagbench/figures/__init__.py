@@ -1,0 +1,1 @@
+"""Figures. They read tables only, and never import torch."""

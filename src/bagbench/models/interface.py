@@ -1,0 +1,65 @@
+"""What every model takes and gives.
+
+A model is an `nn.Module`, built as ``Model(width, **options)``, whose ``forward(batch)`` returns
+an `Output`. A `Stack` holds the weights of several grid cells at once. To the training protocols
+a plain module is a stack of one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from torch import Tensor, nn
+
+from bagbench.bags.batch import Batch
+
+
+@dataclass(frozen=True)
+class Output:
+    """A model's answer for B bags of T instances. A `Stack` adds a last axis of C cells to each."""
+
+    logits: Tensor  # (B,) the log-odds that each bag is positive
+    scores: Tensor | None = None  # (T,) higher where an instance counts for more
+    aux_loss: Tensor | None = None  # () added to the bags' mean cross-entropy in training
+    maps: Mapping[str, Tensor] = field(default_factory=dict)  # (T,) each: other instance values
+
+
+class Stack(nn.Module):
+    """A model of C independent cells: every parameter and buffer has a leading cell axis.
+
+    It is built as ``Model(width, cells, **options)``, and all cells start from the same weights.
+    """
+
+    def __init__(self, cells: int) -> None:
+        super().__init__()
+        self.cells = cells
+
+    def summarise(self, batch: Batch) -> Batch:
+        """Smaller bags that give the same logits whatever the weights, if the model has such."""
+        return batch
+
+
+def cells_of(model: nn.Module) -> int:
+    return model.cells if isinstance(model, Stack) else 1
+
+
+def run(model: nn.Module, batch: Batch) -> Output:
+    """Call any model, and return its output with the cell axis."""
+    output: Output = model(batch)
+    if isinstance(model, Stack):
+        return output
+    return replace(
+        output,
+        logits=output.logits[..., None],
+        scores=None if output.scores is None else output.scores[..., None],
+        aux_loss=None if output.aux_loss is None else output.aux_loss[..., None],
+        maps={name: values[..., None] for name, values in output.maps.items()},
+    )
+
+
+def cell_state(model: nn.Module, cell: int) -> dict[str, Tensor]:
+    """A copy of one cell's weights, which loads into the same model built with one cell."""
+    stacked = isinstance(model, Stack)
+    return {
+        name: (value[cell : cell + 1] if stacked else value).detach().clone()
+        for name, value in model.state_dict().items()
+    }

@@ -1,0 +1,37 @@
+"""Fills the page's template."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from bagbench.atomic import StrPath, write_text
+from bagbench.names import encode
+from bagbench.tables.render import read_markdown
+
+
+def write_index(
+    path: StrPath, name: str, chapters: Sequence[Mapping[str, Any]], config: StrPath
+) -> None:
+    """Write the page. `chapters` are the catalogue's, as dicts, with stems relative to `path`."""
+    root = Path(path).parent
+    templates = Environment(
+        loader=PackageLoader("bagbench.page", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("index.html.j2").render(
+        name=name,
+        chapters=chapters,
+        config=Path(config).read_text(encoding="utf-8"),
+        version=version("bagbench"),
+        picture=lambda stem: base64.b64encode((root / f"{stem}.png").read_bytes()).decode(),
+        table=lambda stem: read_markdown(root / f"{stem}.md"),
+        link=lambda file: "/".join(map(encode, file.split("/"))),
+    )
+    write_text(path, page)

@@ -1,0 +1,1 @@
+"""What the Snakefile needs to build the DAG. Nothing here imports torch."""

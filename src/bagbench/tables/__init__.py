@@ -1,0 +1,1 @@
+"""Tables, as CSV, Markdown and LaTeX. They never import torch."""

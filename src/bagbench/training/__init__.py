@@ -1,0 +1,1 @@
+"""One training protocol per paper, and the history, selection and weights that they share."""

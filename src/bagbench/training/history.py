@@ -1,0 +1,46 @@
+"""The record of a fit, epoch by epoch, and the choice among grid cells. No torch is needed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from bagbench.atomic import StrPath
+from bagbench.errors import InputError
+from bagbench.formats import read_frame
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The column of the history that says which epoch or cell is better."""
+
+    column: str
+    higher_is_better: bool
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+
+def read_histories(paths: Sequence[StrPath]) -> pd.DataFrame:
+    """The histories of several fits as one; the column `fit` is each row's place in `paths`."""
+    frames = [read_frame(path, "history")[0].assign(fit=fit) for fit, path in enumerate(paths)]
+    return pd.concat(frames, ignore_index=True)
+
+
+def choose(history: pd.DataFrame, criterion: Criterion, axes: Iterable[str]) -> dict[str, Any]:
+    """The row of the best cell's best epoch.
+
+    Ties go to the larger values of `axes`, so the order and packing of cells play no part.
+    """
+    best = history[history["best"]]
+    if best.empty:
+        raise InputError(
+            "every grid cell diverged in its first epoch, so there is no model to choose. Add a "
+            "smaller learning rate to the grid."
+        )
+    keys = [criterion.column, *axes]
+    ascending = [not criterion.higher_is_better] + [False] * (len(keys) - 1)
+    row = best.sort_values(keys, ascending=ascending).to_dict("records")[0]
+    return {str(column): value for column, value in row.items()}

@@ -1,0 +1,18 @@
+"""Runs a model over bags, without gradients."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from bagbench.bags.batch import Batch
+from bagbench.models.interface import run
+
+
+@torch.no_grad()
+def bag_logits(model: nn.Module, batches: Iterable[Batch]) -> NDArray[np.float32]:
+    """(C, B) every cell's logit for every bag. The model is left in evaluation mode."""
+    model.eval()
+    return torch.cat([run(model, batch).logits for batch in batches]).T.cpu().numpy()

@@ -1,0 +1,93 @@
+"""Follows a fit: records each epoch, and keeps each cell's best weights."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor, nn
+
+from bagbench.atomic import StrPath
+from bagbench.formats import write_frame
+from bagbench.models.interface import cell_state
+from bagbench.models.registry import ModelSpec
+from bagbench.names import Cell, cell_name
+from bagbench.training.history import Criterion, choose
+from bagbench.training.weights import Weights, write_weights
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """What a training protocol returns.
+
+    `history` has a row per cell and epoch: `cell`, the cell's values, `epoch`, `step`, the
+    protocol's measures, `best` (the epoch whose weights were kept) and `diverged` (a cell's last
+    row, if its numbers stopped being finite there).
+    """
+
+    cells: Sequence[Cell]
+    criterion: Criterion
+    history: pd.DataFrame
+    weights: Weights
+
+    def best_model(self) -> nn.Module:
+        """The best cell at its best epoch, on the CPU and ready to predict."""
+        return self.weights.model(choose(self.history, self.criterion, self.cells[0])["cell"])
+
+    def write(self, history: StrPath, weights: StrPath) -> None:
+        write_frame(history, self.history, "history")
+        write_weights(weights, self.weights)
+
+
+class Tracker:
+    def __init__(self, model: nn.Module, cells: Sequence[Cell], criterion: Criterion) -> None:
+        self._model, self._cells, self._criterion = model, cells, criterion
+        self._epochs: list[dict[str, NDArray[np.generic]]] = []
+        self._states: dict[int, dict[str, Tensor]] = {}
+        self._merit = np.full(len(cells), -np.inf)
+        self._eligible = np.zeros(len(cells), dtype=bool)
+        self.best_epoch = np.zeros(len(cells), dtype=np.int64)  # from 1; 0 is none yet
+        self.diverged_epoch = np.zeros(len(cells), dtype=np.int64)
+
+    @property
+    def all_diverged(self) -> bool:
+        return bool(self.diverged_epoch.all())
+
+    def record(
+        self, step: int, measures: Mapping[str, ArrayLike], eligible: ArrayLike = True
+    ) -> None:
+        """Close an epoch. Each measure has a value per cell.
+
+        A cell has diverged once a measure named `*_loss` is not finite; its earlier epochs still
+        count. An `eligible` epoch beats any that is not, and the earlier of two equals stays.
+        """
+        epoch = len(self._epochs) + 1
+        columns = {"epoch": epoch, "step": step, **measures}
+        row = {name: np.full(len(self._cells), value) for name, value in columns.items()}
+        self._epochs.append(row)
+
+        finite = np.isfinite([row[name] for name in row if name.endswith("_loss")]).all(axis=0)
+        self.diverged_epoch[~finite & (self.diverged_epoch == 0)] = epoch
+        merit = self._criterion.sign * row[self._criterion.column]
+        passes = np.full(len(self._cells), eligible, dtype=bool)
+        better = np.where(passes == self._eligible, merit > self._merit, passes)
+        for cell in np.flatnonzero(better & (self.diverged_epoch == 0)).tolist():
+            self._merit[cell], self._eligible[cell] = merit[cell], passes[cell]
+            self.best_epoch[cell] = epoch
+            self._states[cell] = cell_state(self._model, cell)
+
+    def result(self, spec: ModelSpec, width: int) -> FitResult:
+        names = [cell_name(cell) for cell in self._cells]
+        index = np.repeat(np.arange(len(names)), len(self._epochs))
+        history = pd.DataFrame(
+            [{"cell": name, **cell} for name, cell in zip(names, self._cells, strict=True)]
+        ).take(index)
+        for column in self._epochs[0]:
+            history[column] = np.stack([row[column] for row in self._epochs], axis=1).ravel()
+        epoch, end = history["epoch"].to_numpy(), self.diverged_epoch[index]
+        history["best"] = epoch == self.best_epoch[index]
+        history["diverged"] = epoch == end
+        history = history[(end == 0) | (epoch <= end)].reset_index(drop=True)
+        states = {names[cell]: state for cell, state in sorted(self._states.items())}
+        return FitResult(self._cells, self._criterion, history, Weights(spec, width, states))

@@ -1,0 +1,67 @@
+"""Trained weights on disk: safetensors, with what it takes to build the model again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from bagbench.atomic import StrPath, write_bytes
+from bagbench.errors import InputError, suggest
+from bagbench.formats import KEY, check_stamp, stamp
+from bagbench.models.registry import ModelSpec
+
+
+@dataclass(frozen=True)
+class Weights:
+    spec: ModelSpec
+    width: int
+    states: Mapping[str, Mapping[str, Tensor]]  # by cell name
+    details: Mapping[str, Any] = field(default_factory=dict)  # anything else worth keeping, as JSON
+
+    def model(self, cell: str | None = None) -> nn.Module:
+        """One cell's model, on the CPU and ready to predict. `cell` may be left out if alone."""
+        if cell is None and len(self.states) == 1:
+            (cell,) = self.states
+        if cell is None or cell not in self.states:
+            raise InputError(f"name one of the trained cells. {suggest(cell or '', self.states)}")
+        with torch.random.fork_rng([]):
+            model = self.spec.build(self.width)
+        model.load_state_dict(self.states[cell])
+        return model.eval()
+
+
+def write_weights(path: StrPath, weights: Weights) -> None:
+    tensors = {
+        f"{cell}/{name}": value.cpu().contiguous()
+        for cell, state in weights.states.items()
+        for name, value in state.items()
+    }
+    metadata = stamp(
+        "weights",
+        model=weights.spec.name,
+        options=dict(weights.spec.resolved().options),
+        width=weights.width,
+        details=dict(weights.details),
+    )
+    write_bytes(path, save(tensors, metadata))
+
+
+def read_weights(path: StrPath) -> Weights:
+    states: dict[str, dict[str, Tensor]] = {}
+    try:
+        with safe_open(path, "pt") as file:
+            header = check_stamp(path, (file.metadata() or {}).get(KEY), "weights")
+            for key in file.keys():  # noqa: SIM118 (it is not a dict)
+                cell, name = key.split("/", 1)
+                states.setdefault(cell, {})[name] = file.get_tensor(key)
+    except (SafetensorError, OSError) as error:
+        raise InputError(
+            f"{path}: cannot be read as safetensors ({error}). Check the path, or delete the file "
+            "so that the workflow makes it again."
+        ) from error
+    spec = ModelSpec(header["model"], header["options"])
+    return Weights(spec, header["width"], states, header["details"])

@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+from hypothesis import settings
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real files, which are not part of the repository."""
+    if not (folder := os.environ.get("BAGBENCH_TEST_DATA")):
+        pytest.skip("BAGBENCH_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def snakemake():
+    """Run the workflow in a folder as a user would; stderr is merged into stdout."""
+
+    def run(folder, *arguments, config=None, check=True, home=ROOT, env=None):
+        command = [sys.executable, "-m", "snakemake", *map(str, arguments)]
+        command += ["-s", str(home / "Snakefile"), "--directory", str(folder), "--cores", "2"]
+        if config is not None:
+            file = Path(folder, "settings.yaml")
+            text = config if isinstance(config, str) else yaml.safe_dump(config)
+            file.write_text(text, encoding="utf-8")
+            command += ["--configfile", str(file)]
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            env={**os.environ, **(env or {})},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert not check or done.returncode == 0, done.stdout[-6000:]
+        return done
+
+    return run
