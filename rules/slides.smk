@@ -1,1 +1,4 @@
 """Slides."""
+
+
+include: "features.smk"

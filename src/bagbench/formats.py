@@ -13,7 +13,18 @@ from bagbench.atomic import StrPath, atomic_path
 from bagbench.errors import InputError
 
 KEY = "bagbench"
-VERSIONS = {"bags": 1, "history": 1, "weights": 1, "predictions": 1}
+VERSIONS = {
+    "bags": 1,
+    "encoder": 1,
+    "history": 1,
+    "instances": 1,
+    "outlines": 1,
+    "patch labels": 1,
+    "predictions": 1,
+    "splits": 1,
+    "thumbnail": 1,
+    "weights": 1,
+}
 
 
 def stamp(kind: str, **details: Any) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Settings of the slide study."""
 
-from bagbench.config.section import Section
+from bagbench.config.cohorts import SlideInputs
 
 
-class Slides(Section):
+class Slides(SlideInputs):
     pass

@@ -1,0 +1,1 @@
+"""From whole-slide images, or features made elsewhere, to bags."""
