@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from bagbench.config.section import Count, Section
+from bagbench.config.section import Count, NonNegative, Positive, Real, Section
 from bagbench.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -41,6 +41,74 @@ class TransMILOptions(Section):
     heads: Count = Field(8, description="Attention heads; they must divide the feature width.")
 
 
+class LogisticOptions(Section):
+    c: Positive = Field(1.0, description="scikit-learn's C: the inverse of the L2 penalty.")
+
+
+class DSMILOptions(Section):
+    query: Count = Field(128, description="Width of a patch's query.")
+
+
+class NystromOptions(Section):
+    embedding: Count = Field(512, description="Width of a token.")
+    heads: Count = Field(8, description="Attention heads; they must divide `embedding`.")
+    landmarks: Count = Field(256, description="Landmarks of the Nyström approximation.")
+    iterations: Count = Field(6, description="Steps towards the landmarks' pseudo-inverse.")
+    dropout: Real = Field(0.1, ge=0, lt=1, description="Dropout after each attention layer.")
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> Self:
+        if self.embedding % self.heads:
+            raise ValueError(
+                f"{self.heads} heads do not divide embedding = {self.embedding}. Change either"
+            )
+        return self
+
+
+class GatedOptions(Section):
+    embedding: Count = Field(512, description="Width of a patch's embedding.")
+    hidden: Count = Field(256, description="Width of the gated attention.")
+    dropout: Real = Field(0.25, ge=0, lt=1, description="Dropout on the embedding.")
+
+
+class CLAMOptions(GatedOptions):
+    temperature: Positive = Field(1.0, description="Temperature of the attention's softmax.")
+    k: Count = Field(8, description="Most and least attended patches in the instance loss.")
+    instance_weight: Real = Field(0.3, ge=0, lt=1, description="The instance loss's share.")
+
+
+Posterior = Literal["gaussian", "concrete", "ensemble"]
+
+
+class BayesOptions(GatedOptions):
+    posterior: Posterior = Field(
+        "gaussian", description="Multiplicative Gaussian, concrete dropout or BatchEnsemble."
+    )
+    samples: Count = Field(16, description="Draws of the weights behind a prediction.")
+    weight_kl: NonNegative = Field(1e-8, description="λ₀, the strength of the weights' KL term.")
+    log_alpha: Real = Field(-1.0, description="First log α of the attention's Gaussian noise.")
+
+
+class SDPROptions(BayesOptions):
+    attention_kl: NonNegative = Field(
+        1e-12, description="λ₁, the strength of SDPR. On slides, `grid.attention_kl` sets it."
+    )
+    negative_prior: tuple[Real, Real] = Field(
+        (-5.0, -1.0), description="Mean and log-variance of the prior on negative slides."
+    )
+    positive_prior: tuple[Real, Real] = Field(
+        (0.0, 3.0), description="Mean and log-variance of the prior on positive slides."
+    )
+
+
+class CRFOptions(SDPROptions):
+    log_alpha: Real = Field(-4.0, description="First log α of the attention's Gaussian noise.")
+    sigma: Positive = Field(0.5, description="Width of the 3×3 Gaussian, in patches.")
+    smoothing: Literal["plain", "softmax"] = Field(
+        "plain", description="`softmax` puts section 3.3's softmax before the convolution."
+    )
+
+
 @dataclass(frozen=True)
 class Entry:
     label: str  # its name in figures and tables
@@ -50,6 +118,22 @@ class Entry:
     fixed: Mapping[str, Any] = field(default_factory=dict)  # arguments that the name implies
     stacks: bool = False  # whether the class is a Stack
     needs_positions: bool = False
+    fits_itself: bool = False  # whether the class is a SelfFitting, which has no grid
+    axes: tuple[str, ...] = ()  # its options that are axes of the slide study's grid
+    absolute_scores: bool = False  # whether a score lies in [0, 1] and means the same in any bag
+
+
+def _bayes_mil(label: str, options: type[Section], crf: str | None = None) -> Entry:
+    return Entry(
+        f"Bayes-MIL-{label}",
+        "bayes_mil",
+        "BayesMIL",
+        options,
+        fixed={"crf": crf},
+        needs_positions=crf is not None,
+        axes=("attention_kl",) if "attention_kl" in options.model_fields else (),
+        absolute_scores=True,
+    )
 
 
 _PRED, _EMB = {"level": "pred"}, {"level": "emb"}
@@ -69,6 +153,15 @@ MODELS: dict[str, Entry] = {
         "smAP (emb)", "smap", "SmAP", SmoothOptions, _EMB, stacks=True, needs_positions=True
     ),
     "transmil": Entry("TransMIL", "transmil", "TransMIL", TransMILOptions, stacks=True),
+    "logistic": Entry("Logistic", "logistic", "Logistic", LogisticOptions, fits_itself=True),
+    "dsmil": Entry("DSMIL", "dsmil", "DSMIL", DSMILOptions),
+    "clam": Entry("CLAM", "clam", "CLAM", CLAMOptions),
+    "clam_t": Entry("CLAM-T", "clam", "CLAM", CLAMOptions, axes=("temperature",)),
+    "transmil_nystrom": Entry("TransMIL (Nyström)", "nystrom", "NystromMIL", NystromOptions),
+    "bayes_mil_vis": _bayes_mil("Vis", BayesOptions),
+    "bayes_mil_sdpr": _bayes_mil("SDPR", SDPROptions),
+    "bayes_mil_apcrf": _bayes_mil("APCRF", CRFOptions, crf="approximate"),
+    "bayes_mil_crf": _bayes_mil("CRF", CRFOptions, crf="sampled"),
 }
 
 
