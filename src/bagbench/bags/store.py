@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,18 @@ class Bags:
     def starts(self) -> NDArray[np.int64]:
         """The row of each bag's first instance."""
         return np.cumsum(self.sizes) - self.sizes
+
+
+class _MaybeLabelled(Protocol):
+    @property
+    def labels(self) -> NDArray[np.int8] | None: ...
+
+
+def labels_of(bags: _MaybeLabelled) -> NDArray[np.int8]:
+    """The labels of bags that must have them."""
+    if bags.labels is None:
+        raise InputError("these bags have no labels. Training and scoring need one per bag.")
+    return bags.labels
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The Shifted Mean bags of Harvey et al., and their Bayes estimator."""

@@ -1,0 +1,63 @@
+"""Draws Shifted Mean bags."""
+
+import numpy as np
+import torch
+
+from bagbench.bags.store import Bags, labels_of
+from bagbench.config.synthetic import ShiftedMean
+from bagbench.errors import InputError
+from bagbench.synthetic import streams
+
+
+def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
+    """Draw `n` bags by eqs 5–7.
+
+    The order of the draws is part of the result: it gives the authors' bags, bit for bit.
+    """
+    source = torch.Generator().manual_seed(stream)
+    sizes = torch.randint(data.s_low, data.s_high + 1, (n,), generator=source).numpy()
+    noise = torch.randn(int(sizes.sum()), data.m, generator=source, dtype=torch.float32)
+    blocks = [int(torch.randint(size - data.r + 1, (1,), generator=source)) for size in sizes]
+    chances = torch.full((n,), data.q_pos, dtype=torch.float32)
+    labels = torch.bernoulli(chances, generator=source).numpy().astype(np.int8)
+
+    index = np.arange(len(noise)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    into_block = index - np.repeat(blocks, sizes)
+    shifted = (np.repeat(labels, sizes) == 1) & (into_block >= 0) & (into_block < data.r)
+    features = noise.mul_(data.sigma).add_(data.mu).numpy()
+    features[shifted, : data.k] += delta
+    return Bags(
+        ids=[f"bag{bag}" for bag in range(n)],
+        sizes=sizes,
+        features=features,
+        positions=np.stack([index, np.zeros_like(index)], axis=1),
+        step=1,
+        labels=labels,
+        instance_labels=shifted.astype(np.int8),
+        settings={"data": data.model_dump(), "n": n, "delta": delta, "stream": stream},
+    )
+
+
+def training_bags(data: ShiftedMean, n: int, delta: float, seed: int = 0) -> Bags:
+    return _with_both_classes(generate(data, n, delta, streams.training(seed)), "training", "n")
+
+
+def validation_bags(data: ShiftedMean, n: int, delta: float, seed: int = 0) -> Bags:
+    """The ⌊n/4⌋ bags that go with a training set of `n`."""
+    bags = generate(data, n // 4, delta, streams.validation(seed))
+    return _with_both_classes(bags, "validation", f"n, which is {n}")
+
+
+def shared_test_bags(data: ShiftedMean, n: int, delta: float) -> Bags:
+    return _with_both_classes(generate(data, n, delta, streams.TEST), "test", "n_test")
+
+
+def _with_both_classes(bags: Bags, part: str, setting: str) -> Bags:
+    """Refuse bags on which AUROC is undefined. `setting` is what the user can raise."""
+    if len(set(labels_of(bags))) < 2:
+        only = "positive" if labels_of(bags)[0] else "negative"
+        raise InputError(
+            f"all {len(bags)} {part} bags came out {only}, and AUROC needs both classes. Raise "
+            f"{setting}, or bring synthetic.data.q_pos nearer to 0.5."
+        )
+    return bags
