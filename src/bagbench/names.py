@@ -23,14 +23,16 @@ def encode(text: str) -> str:
 
 
 def cell_name(cell: Cell) -> str:
-    return "_".join(f"{axis}{number(value)}" for axis, value in cell.items())
+    return "_".join(f"{axis}{number(value)}" for axis, value in cell.items()) or "default"
 
 
 def pack_name(cells: Sequence[Cell]) -> str:
     """Name cells that train together by their values, as in ``lr0.1+0.01_penalty1+0``.
 
-    The cells have two axes, and come in the grid's order.
+    Several cells have two axes, and come in the grid's order.
     """
+    if len(cells) == 1:
+        return cell_name(cells[0])
     outer, inner = cells[0]
     rows = [
         (number(value), "+".join(number(cell[inner]) for cell in row))

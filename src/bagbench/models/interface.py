@@ -5,12 +5,16 @@ an `Output`. A `Stack` holds the weights of several grid cells at once. To the t
 a plain module is a stack of one.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from torch import Tensor, nn
 
-from bagbench.bags.batch import Batch
+from bagbench.bags.batch import BagSource, Batch
+
+Level = Literal["pred", "emb"]  # pool the instances' logits, or pool their features
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,11 @@ class Stack(nn.Module):
         return batch
 
 
-def cells_of(model: nn.Module) -> int:
-    return model.cells if isinstance(model, Stack) else 1
+class SelfFitting(nn.Module, ABC):
+    """A model that no gradient protocol trains. It has no grid, and keeps its fit in buffers."""
+
+    @abstractmethod
+    def fit(self, train: BagSource, val: BagSource) -> None: ...
 
 
 def run(model: nn.Module, batch: Batch) -> Output:

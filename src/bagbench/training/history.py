@@ -23,6 +23,9 @@ class Criterion:
         return 1 if self.higher_is_better else -1
 
 
+VAL_AUROC = Criterion("val_auroc", higher_is_better=True)
+
+
 def read_histories(paths: Sequence[StrPath]) -> pd.DataFrame:
     """The histories of several fits as one; the column `fit` is each row's place in `paths`."""
     frames = [read_frame(path, "history")[0].assign(fit=fit) for fit, path in enumerate(paths)]

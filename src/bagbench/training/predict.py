@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from bagbench.bags.batch import Batch
+from bagbench.metrics import auroc, nll
 from bagbench.models.interface import run
 
 
@@ -16,3 +17,11 @@ def bag_logits(model: nn.Module, batches: Iterable[Batch]) -> NDArray[np.float32
     """(C, B) every cell's logit for every bag. The model is left in evaluation mode."""
     model.eval()
     return torch.cat([run(model, batch).logits for batch in batches]).T.cpu().numpy()
+
+
+def validate(
+    model: nn.Module, batches: Iterable[Batch], labels: NDArray[np.int8]
+) -> dict[str, NDArray[np.float64]]:
+    """The history's validation measures, per cell."""
+    logits = bag_logits(model, batches)
+    return {"val_loss": nll(labels, logits), "val_auroc": auroc(labels, logits)}

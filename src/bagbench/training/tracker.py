@@ -1,7 +1,8 @@
 """Follows a fit: records each epoch, and keeps each cell's best weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,17 @@ class FitResult:
     criterion: Criterion
     history: pd.DataFrame
     weights: Weights
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """Fits of one model's cells, as if they had been trained together."""
+        states = {cell: state for part in parts for cell, state in part.weights.states.items()}
+        return cls(
+            [cell for part in parts for cell in part.cells],
+            parts[0].criterion,
+            pd.concat([part.history for part in parts], ignore_index=True),
+            replace(parts[0].weights, states=states),
+        )
 
     def best_model(self) -> nn.Module:
         """The best cell at its best epoch, on the CPU and ready to predict."""

@@ -13,6 +13,7 @@ from bagbench.atomic import StrPath, write_bytes
 from bagbench.errors import InputError, suggest
 from bagbench.formats import KEY, check_stamp, stamp
 from bagbench.models.registry import ModelSpec
+from bagbench.models.standardise import standardise_like
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Weights:
             raise InputError(f"name one of the trained cells. {suggest(cell or '', self.states)}")
         with torch.random.fork_rng([]):
             model = self.spec.build(self.width)
+        standardise_like(model, self.states[cell])
         model.load_state_dict(self.states[cell])
         return model.eval()
 

@@ -1,0 +1,23 @@
+"""Fits a model that fits itself, under either protocol."""
+
+from bagbench.bags.batch import BagSource, in_order
+from bagbench.bags.store import labels_of
+from bagbench.models.interface import SelfFitting
+from bagbench.models.registry import ModelSpec
+from bagbench.training.device import seeded
+from bagbench.training.history import Criterion
+from bagbench.training.predict import validate
+from bagbench.training.tracker import FitResult, Tracker
+
+
+def fit_directly(
+    spec: ModelSpec, train: BagSource, val: BagSource, criterion: Criterion, seed: int
+) -> FitResult:
+    """The result has one cell and one epoch, measured as `val_loss` and `val_auroc`."""
+    with seeded(seed, train.device):
+        model = spec.build(train.width).to(train.device)
+        assert isinstance(model, SelfFitting)
+        model.fit(train, val)
+        tracker = Tracker(model, [{}], criterion)
+        tracker.record(0, validate(model, in_order(val), labels_of(val)))
+    return tracker.result(spec, train.width)

@@ -1,0 +1,131 @@
+"""The training protocol of Harvey et al., for a stack of grid cells at once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from bagbench.bags.batch import BagSource, Batch, LoadedBags, in_order
+from bagbench.bags.store import labels_of
+from bagbench.config.synthetic import Sgd
+from bagbench.metrics import auroc, nll
+from bagbench.models.interface import Stack, run
+from bagbench.models.registry import ModelSpec, entry
+from bagbench.names import Cell
+from bagbench.progress import Progress
+from bagbench.training.device import seeded
+from bagbench.training.direct import fit_directly
+from bagbench.training.history import VAL_AUROC
+from bagbench.training.predict import validate
+from bagbench.training.tracker import FitResult, Tracker
+
+
+def fit(
+    model: ModelSpec,
+    train: BagSource,
+    val: BagSource,
+    cells: Sequence[Cell],
+    settings: Sgd,
+    seed: int,
+) -> FitResult:
+    """Train each cell (an `lr` and a `penalty`), and keep the weights of its best epoch.
+
+    That epoch has the best validation AUROC among those whose training AUROC exceeds it, or among
+    all if there are none. Every cell starts from the same weights and sees the same batches.
+    """
+    if entry(model.name).fits_itself:
+        return fit_directly(model, train, val, VAL_AUROC, seed)
+    if len(cells) > 1 and not entry(model.name).stacks:
+        return FitResult.merge([fit(model, train, val, [cell], settings, seed) for cell in cells])
+
+    with seeded(seed, train.device):
+        network = model.build(train.width, len(cells)).to(train.device)
+        train, val = _summarised(network, train), _summarised(network, val)
+        labels, val_batches = labels_of(train), list(in_order(val))
+        targets = torch.tensor(labels, dtype=torch.float32, device=train.device)
+        optimiser = StackedSgd(network, cells, settings)
+        tracker = Tracker(network, cells, VAL_AUROC)
+        progress, step = Progress(settings.total_steps(len(labels)), "step"), 0
+        for epoch in epochs(len(labels), settings, seed):
+            network.train()
+            outputs = []
+            epoch_targets = targets[torch.from_numpy(epoch).to(train.device)]
+            for bags, bag_targets in zip(epoch, epoch_targets, strict=True):
+                outputs.append(optimiser.step(replace(train.batch(bags), labels=bag_targets)))
+                progress.advance()
+            step += len(epoch)
+            seen, logits = labels[epoch.ravel()], torch.cat(outputs).T.cpu().numpy()
+            measures = {"train_loss": nll(seen, logits), "train_auroc": auroc(seen, logits)}
+            measures |= validate(network, val_batches, labels_of(val))
+            tracker.record(step, measures, measures["train_auroc"] > measures["val_auroc"])
+            if tracker.all_diverged:
+                break
+    return tracker.result(model, train.width)
+
+
+def epochs(bags: int, settings: Sgd, seed: int) -> Iterator[NDArray[np.int64]]:
+    """Each epoch's batches, as (steps, batch size) bag indices, until the budget is spent."""
+    shuffler = np.random.default_rng(seed)
+    size, steps = min(bags, settings.batch_size), settings.steps_per_epoch(bags)
+    for left in range(settings.total_steps(bags), 0, -steps):
+        yield shuffler.permutation(bags)[: size * min(steps, left)].reshape(-1, size)
+
+
+class StackedSgd:
+    """SGD with momentum in which each cell has its own rate, penalty and gradient clipping.
+
+    Nothing is ever summed across cells but the loss, whose gradient separates again. So a cell
+    that turns NaN touches no other.
+    """
+
+    def __init__(self, model: nn.Module, cells: Sequence[Cell], settings: Sgd) -> None:
+        self._model, self._settings = model, settings
+        self._parameters = [p for p in model.parameters() if p.requires_grad]
+        self._weights = [p.detach().view(len(cells), -1) for p in self._parameters]  # (C, P) each
+        self._velocities = [torch.zeros_like(weight) for weight in self._weights]
+        self._lr, self._penalty = (
+            self._weights[0].new_tensor([[cell[axis]] for cell in cells])
+            for axis in ("lr", "penalty")
+        )
+
+    def step(self, batch: Batch) -> Tensor:
+        """Learn from a labelled batch, and return the (B, C) logits from before the step."""
+        assert batch.labels is not None
+        output = run(self._model, batch)
+        targets = batch.labels[:, None].expand_as(output.logits)
+        loss = F.binary_cross_entropy_with_logits(output.logits, targets, reduction="sum")
+        loss = loss / len(batch) + (0 if output.aux_loss is None else output.aux_loss.sum())
+        self._descend(torch.autograd.grad(loss, self._parameters, materialize_grads=True))
+        return output.logits.detach()
+
+    def _descend(self, gradients: Sequence[Tensor]) -> None:
+        l1 = self._settings.penalty_norm == "l1"
+        # The penalty, (λ/2)·Σ|θ| or (λ/2)·Σθ², is part of the loss, so it is clipped with the rest.
+        strength = self._penalty / 2 if l1 else self._penalty
+        totals = [
+            gradient.reshape(weight.shape).addcmul(weight.sign() if l1 else weight, strength)
+            for gradient, weight in zip(gradients, self._weights, strict=True)
+        ]
+        norms = torch.stack([torch.linalg.vector_norm(total, dim=1) for total in totals], 1)
+        norm = torch.linalg.vector_norm(norms, dim=1, keepdim=True)
+        shrink = (self._settings.clip / (norm + 1e-6)).clamp_(max=1)  # as clip_grad_norm_ does
+        for weight, velocity, total in zip(self._weights, self._velocities, totals, strict=True):
+            velocity.mul_(self._settings.momentum).addcmul_(total, shrink)
+            weight.addcmul_(velocity, self._lr, value=-1)
+
+
+def _summarised(model: nn.Module, bags: BagSource) -> BagSource:
+    """Pool once, before training, for a model whose pooling has no weights."""
+    if not isinstance(model, Stack):
+        return bags
+    parts = []
+    for batch in in_order(bags):
+        if (summary := model.summarise(batch)) is batch:
+            return bags
+        parts.append(summary)
+    sizes = torch.cat([part.sizes for part in parts]).numpy()
+    return LoadedBags(torch.cat([part.features for part in parts]), sizes, None, bags.labels)
