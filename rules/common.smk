@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from bagbench.config.root import check_config
-from bagbench.errors import InputError
+from bagbench.errors import InputError, suggest
 from bagbench.planning.catalogue import FIGURE_SUFFIXES, TABLE_SUFFIXES, Catalogue
 from bagbench.planning.code import code_digest, data_digest
 
@@ -40,6 +40,13 @@ why_empty = {
 def code(script, *modules):
     """A param that changes when the code behind `scripts/<script>.py` does."""
     return code_digest(HOME / "scripts" / f"{script}.py", *modules)
+
+
+def planned(choices, name, kind):
+    """Look a wildcard up in the plan; it is missing only from a path that the user typed."""
+    if name not in choices:
+        refuse(f"this config has no {kind} '{name}'. {suggest(name, choices)}")
+    return choices[name]
 
 
 def study_target(name):

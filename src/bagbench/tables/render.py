@@ -38,6 +38,8 @@ _LATEX = str.maketrans(
                 "₀": "_0",
                 "₁": "_1",
                 "†": r"\dagger",
+                "↑": r"\uparrow",
+                "↓": r"\downarrow",
             }.items()
         },
     }

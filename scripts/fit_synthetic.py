@@ -1,0 +1,20 @@
+from bagbench.bags.batch import LoadedBags
+from bagbench.bags.store import read_bags
+from bagbench.config.synthetic import Sgd
+from bagbench.job import running
+from bagbench.models.registry import ModelSpec
+from bagbench.synthetic import streams
+from bagbench.training import sgd
+from bagbench.training.device import claim_device
+
+with running(globals()) as job:
+    device = claim_device(job.config["fit"]["device"], job.threads)
+    result = sgd.fit(
+        ModelSpec(**job.params.model),
+        LoadedBags.of(read_bags(job.input.train), device),
+        LoadedBags.of(read_bags(job.input.val), device),
+        job.params.cells,
+        Sgd(**job.params.sgd),
+        streams.model(job.params.seed),
+    )
+    result.write(job.output.history, job.output.weights)

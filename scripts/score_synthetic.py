@@ -1,0 +1,8 @@
+from bagbench.evaluation.synthetic_scores import score, summarise
+from bagbench.job import running
+from bagbench.tables.csv import write_csv
+
+with running(globals()) as job:
+    scores = score(job.params.runs, job.input)
+    write_csv(job.output.scores, scores)
+    write_csv(job.output.summary, summarise(scores))

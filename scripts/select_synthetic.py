@@ -1,0 +1,8 @@
+from bagbench.evaluation.select import predict, select
+from bagbench.job import running
+from bagbench.training.device import claim_device
+
+with running(globals()) as job:
+    device = claim_device("cpu", job.threads)
+    select(job.input.histories, job.input.weights, job.output.weights)
+    predict(job.output.weights, job.input.test, job.output.predictions, device)

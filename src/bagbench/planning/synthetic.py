@@ -1,0 +1,117 @@
+"""The jobs of the synthetic study: its data sets, and each model's packs of grid cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from bagbench.config.synthetic import Grid, Sgd, ShiftedMean, Synthetic
+from bagbench.models.registry import ModelSpec, entry
+from bagbench.names import Cell, number, pack_name
+
+SMOKE_STEPS = 1000  # the fewest steps that any published fit took
+
+
+@dataclass(frozen=True, order=True)
+class Dataset:
+    n: int
+    delta: float
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"n{self.n}_delta{number(self.delta)}_seed{self.seed}"
+
+
+@dataclass(frozen=True)
+class Training:
+    """How one model is trained."""
+
+    spec: ModelSpec
+    sgd: Sgd
+    cells: list[Cell]
+    packs: dict[str, list[Cell]]  # the cells of each job, by the job's name
+
+    def budget(self, n: int) -> dict[str, Any]:
+        """How the fits on `n` bags compare with the published protocol."""
+        if entry(self.spec.name).fits_itself:
+            return {"budget": "full"}
+        steps, published = self.sgd.total_steps(n), Sgd()
+        recipe = self.sgd.model_copy(update={"epochs": published.epochs, "steps": None})
+        if steps < SMOKE_STEPS:
+            kind = "smoke"
+        elif (
+            recipe != published
+            or self.spec != ModelSpec(self.spec.name).resolved()
+            or steps > published.total_steps(n)
+            or any(cell not in _PUBLISHED_CELLS for cell in self.cells)
+        ):
+            kind = "modified"
+        else:
+            whole = steps == published.total_steps(n) and self.cells == _PUBLISHED_CELLS
+            kind = "full" if whole else "reduced"
+        return {"budget": kind, "steps": steps, "cells": len(self.cells)}
+
+
+_PUBLISHED_CELLS = Grid().cells()
+
+
+@dataclass(frozen=True)
+class SyntheticPlan:
+    settings: Synthetic
+    cells_per_job: int
+
+    @cached_property
+    def datasets(self) -> dict[str, Dataset]:
+        """By name. A point on both sweeps is there once."""
+        sizes, deltas = self.settings.size_sweep, self.settings.delta_sweep
+        points = {(n, sizes.delta) for n in sizes.n} | {(deltas.n, d) for d in deltas.delta}
+        found = sorted(Dataset(*point, seed) for point in points for seed in self.settings.seeds)
+        return {dataset.name: dataset for dataset in found}
+
+    @cached_property
+    def deltas(self) -> dict[str, float]:
+        """The shifts that need a test set, by name. Fig. 2 always needs the size sweep's."""
+        used = {self.settings.size_sweep.delta, *(d.delta for d in self.datasets.values())}
+        return {number(delta): delta for delta in sorted(used)}
+
+    @cached_property
+    def training(self) -> dict[str, Training]:
+        return {model: self._training(model) for model in self.settings.models}
+
+    def _training(self, model: str) -> Training:
+        spec, sgd, grid = self.settings.training(model)
+        cells: list[Cell] = [{}] if entry(model).fits_itself else grid.cells()
+        size = self.cells_per_job if entry(model).stacks else 1
+        packs = [cells[first : first + size] for first in range(0, len(cells), size)]
+        return Training(spec, sgd, cells, {pack_name(pack): pack for pack in packs})
+
+    @cached_property
+    def runs(self) -> list[dict[str, Any]]:
+        """What is known of each row of `scores.csv` before any job has run."""
+        return [
+            {"model": model, "n": data.n, "delta": data.delta, "seed": data.seed}
+            | ({} if model == "bayes" else self.training[model].budget(data.n))
+            for model in ["bayes", *self.settings.models]
+            for data in self.datasets.values()
+        ]
+
+    def predictions(self) -> list[str]:
+        """Each run's file, under the study's folder."""
+        return [
+            f"predictions/bayes/delta{number(run['delta'])}.parquet"
+            if run["model"] == "bayes"
+            else f"predictions/{run['model']}/{Dataset(run['n'], run['delta'], run['seed']).name}"
+            ".parquet"
+            for run in self.runs
+        ]
+
+    @property
+    def handcrafted_blocks(self) -> list[int]:
+        return sorted(self.settings.handcrafted.r) if self.settings.handcrafted.delta else []
+
+    @property
+    def other_data(self) -> dict[str, Any]:
+        """The data settings that are not the paper's."""
+        ours = {**self.settings.data.model_dump(), "n_test": self.settings.n_test}
+        theirs = {**ShiftedMean().model_dump(), "n_test": Synthetic.model_fields["n_test"].default}
+        return {key: value for key, value in ours.items() if value != theirs[key]}
