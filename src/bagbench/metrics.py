@@ -1,4 +1,4 @@
-"""Every metric, in NumPy alone."""
+"""Every metric of bags, in NumPy alone. Those of maps are in `evaluation.localisation`."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -34,3 +34,38 @@ def nll(labels: ArrayLike, logits: ArrayLike) -> NDArray[np.float64]:
     signs = np.where(np.asarray(labels, dtype=bool), -1.0, 1.0)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.logaddexp(0, signs * np.asarray(logits)).mean(axis=-1))
+
+
+def accuracy(labels: ArrayLike, logits: ArrayLike) -> float:
+    """The share of bags whose more probable class is the right one."""
+    return float(_confidence(labels, logits)[1].mean())
+
+
+def ece(labels: ArrayLike, logits: ArrayLike, bins: int = 15) -> float:
+    """The expected calibration error, with the bags pooled in equal bins of confidence."""
+    confidence, correct = _confidence(labels, logits)
+    places = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], confidence)
+    return float(np.abs(np.bincount(places, confidence - correct)).sum() / len(correct))
+
+
+def ece_per_slide(labels: ArrayLike, logits: ArrayLike) -> float:
+    """The mean of |confidence − correct|, which is the ECE of one bag at a time.
+
+    Cui et al. report this as ECE. It is never below `ece`, and it is zero only for a model that
+    is always right and sure, so it measures accuracy as much as calibration.
+    """
+    confidence, correct = _confidence(labels, logits)
+    return float(np.abs(confidence - correct).mean())
+
+
+def probability(logits: ArrayLike) -> NDArray[np.float64]:
+    return np.asarray(np.exp(-np.logaddexp(0, -np.asarray(logits, dtype=np.float64))))
+
+
+def _confidence(
+    labels: ArrayLike, logits: ArrayLike
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The probability of each bag's predicted class, and 1 where that class is right."""
+    values = np.asarray(logits, dtype=np.float64)
+    correct = (values > 0) == np.asarray(labels, dtype=bool)
+    return probability(np.abs(values)), np.where(np.isnan(values), np.nan, correct)

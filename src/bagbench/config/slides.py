@@ -1,7 +1,225 @@
-"""Settings of the slide study."""
+"""Settings of the slide study. The defaults are the experiment of Cui et al."""
 
-from bagbench.config.cohorts import SlideInputs
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from bagbench.config.cohorts import Names, SlideInputs
+from bagbench.config.models import ModelName, ModelOverride, overridden
+from bagbench.config.section import (
+    Count,
+    Distinct,
+    Integer,
+    NonNegative,
+    Positive,
+    Real,
+    Section,
+    Seed,
+)
+from bagbench.config.synthetic import Bootstrap
+from bagbench.errors import suggest
+from bagbench.models.registry import ModelSpec, Posterior, entry
+from bagbench.names import Cell
+
+PAPER_MODELS = [
+    *("logistic", "dsmil", "clam", "clam_t", "transmil_nystrom"),
+    *("bayes_mil_vis", "bayes_mil_sdpr", "bayes_mil_apcrf"),
+]
+POSTERIOR_MODEL = "bayes_mil_vis"  # Fig. 3 trains it again with each posterior
+
+Share = Annotated[Real, Field(gt=0, lt=1)]
+Whole = Annotated[Integer, Field(ge=0)]
 
 
-class Slides(SlideInputs):
-    pass
+class Adam(Section):
+    """The training protocol of Cui et al."""
+
+    epochs: Count = Field(200, description="Most passes over the training slides.")
+    min_epochs: Whole = Field(50, description="Training stops early only after this epoch.")
+    patience: Count = Field(20, description="Epochs without a lower validation loss that stop it.")
+    weight_decay: NonNegative = Field(2e-5, description="Adam's weight decay.")
+    batch_size: Count = Field(1, description="Slides per step.")
+    balanced: bool = Field(True, description="Draw slides so that both classes are as likely.")
+    plateau_factor: Share = Field(0.1, description="What a plateau multiplies the rate by.")
+    plateau_patience: Whole = Field(
+        10, description="More epochs than this without a lower validation loss are a plateau."
+    )
+    standardise: bool = Field(
+        False, description="Centre and scale each feature by its moments on the training part."
+    )
+
+
+class Grid(Section):
+    lr: Distinct[Positive] = Field([1e-4], min_length=1, description="Learning rates.")
+    attention_kl: Distinct[NonNegative] = Field(
+        [1e-12, 1e-6, 1e-4, 1e-3],
+        min_length=1,
+        description="Strengths λ₁ of SDPR: the paper's, its code's, and two stronger ones.",
+    )
+    temperature: Distinct[Positive] = Field(
+        [0.2, 0.5, 2.0, 5.0], min_length=1, description="Softmax temperatures of `clam_t`."
+    )
+
+    def cells(self, model: str) -> list[Cell]:
+        """The cells over the axes that a model has, largest values first."""
+        if entry(model).fits_itself:
+            return [{}]
+        axes = ["lr", *entry(model).axes]
+        values = sorted(product(*(getattr(self, axis) for axis in axes)), reverse=True)
+        return [dict(zip(axes, cell, strict=True)) for cell in values]
+
+
+class Override(ModelOverride):
+    epochs: Count | None = Field(None, description="Replaces `epochs`.")
+    min_epochs: Whole | None = Field(None, description="Replaces `min_epochs`.")
+    patience: Count | None = Field(None, description="Replaces `patience`.")
+    weight_decay: NonNegative | None = Field(None, description="Replaces `weight_decay`.")
+    batch_size: Count | None = Field(None, description="Replaces `batch_size`.")
+    standardise: bool | None = Field(None, description="Replaces `standardise`.")
+    grid: Grid | None = Field(None, description="Replaces the axes of `grid` that it lists.")
+
+    @model_validator(mode="after")
+    def _check_axes(self) -> Self:
+        for model in self.models:
+            for axis in self.options.keys() & entry(model).axes:
+                raise ValueError(
+                    f"{axis} is a grid axis of {model}. Write `grid: {{{axis}: [...]}}` in place "
+                    "of the option"
+                )
+        return self
+
+
+class Split(Section):
+    kind: Literal["draws", "kfold", "official"] = Field(
+        "draws",
+        description="Independent stratified draws, k-fold, or the official test set. A cohort's "
+        "own `splits` come first.",
+    )
+    val: Share = Field(0.1, description="Share of the patients that validates.")
+    test: Share = Field(0.1, description="Share of the patients that a draw tests on.")
+    seed: Seed = Field(0, description="Seed of the splits, which all models and `seeds` share.")
+    overlap: Literal["refuse", "drop", "keep"] = Field(
+        "refuse",
+        description="For a patient in two parts of a given split: stop, keep only their slides "
+        "in the later part, or keep and flag them all.",
+    )
+    missing: Literal["refuse", "drop"] = Field(
+        "refuse", description="For a slide that a split file lists and the cohort lacks."
+    )
+
+    @model_validator(mode="after")
+    def _check_shares(self) -> Self:
+        if self.kind == "draws" and self.val + self.test >= 1:
+            raise ValueError("val and test leave nothing to train on. Lower either")
+        return self
+
+
+class Posteriors(Section):
+    kinds: Distinct[Posterior] = Field(
+        ["gaussian", "concrete", "ensemble"],
+        description="Weight posteriors of Fig. 3, when `models` lists `bayes_mil_vis`. An empty "
+        "list turns the figure off.",
+    )
+    folds: Count = Field(5, description="The first so many folds are used.")
+    samples: Count = Field(4, description="Draws of the weights behind a prediction.")
+
+
+class Localisation(Section):
+    thresholds: Distinct[Share] = Field(
+        [0.1, 0.5, 0.9], min_length=1, description="Thresholds that patch precision chooses among."
+    )
+    peak_radius: Count = Field(
+        1, le=5, description="A detection beats every other patch within this many grid steps."
+    )
+
+
+class Heatmaps(Section):
+    models: Distinct[ModelName] | None = Field(
+        None, description="Models whose heatmaps are drawn; if unset, the last of `models`."
+    )
+    top: Count = Field(8, le=64, description="Top patches listed and shown for each slide.")
+    tiles: Count = Field(20_000, description="Most patches in a GeoJSON file, highest first.")
+    examples: Names = Field(
+        [], description="Test slides for Figs 1 and 2, in place of the typical ones."
+    )
+
+
+class Predict(Section):
+    cohorts: Names = Field([], description="Cohorts to predict; if empty, the unlabelled ones.")
+    trained_on: Names = Field([], description="Cohorts whose models predict; if empty, all.")
+    folder: str | None = Field(
+        None, description="An earlier run's `slides/<cohort>/models`, in place of `trained_on`."
+    )
+
+
+@dataclass(frozen=True)
+class Training:
+    """How one model is built and trained, once the overrides are applied."""
+
+    spec: ModelSpec
+    protocol: Adam
+    cells: list[Cell]
+
+
+class Slides(Adam, SlideInputs):
+    models: Distinct[ModelName] = Field(
+        PAPER_MODELS, min_length=1, description="The models to train."
+    )
+    folds: Count = Field(10, description="Splits of a cohort; of your own, the first so many.")
+    split: Split = Field(Split(), description="How a cohort is split.")
+    seeds: Distinct[Seed] = Field(
+        [0], min_length=1, description="Repeats of every fold, each with its own first weights."
+    )
+    grid: Grid = Field(Grid(), description="What validation NLL chooses among, in each fold.")
+    overrides: list[Override] = Field(
+        [], description="Other budgets, grids or options for named models; later ones win."
+    )
+    posteriors: Posteriors = Field(Posteriors(), description="The comparison of Fig. 3.")
+    localisation: Localisation = Field(Localisation(), description="How maps are scored.")
+    bootstrap: Bootstrap = Field(Bootstrap(), description="Intervals, by resampling patients.")
+    heatmaps: Heatmaps = Field(Heatmaps(), description="Pictures and GeoJSON of each test slide.")
+    predict: Predict = Field(Predict(), description="What the `predict` target does.")
+    cache_gb: NonNegative = Field(
+        2.0, description="Features that a fit keeps in memory. It reads the rest at each use."
+    )
+
+    @property
+    def variants(self) -> list[str]:
+        """The fits of Fig. 3, named as in `bayes_mil_vis.concrete`."""
+        kinds = self.posteriors.kinds if POSTERIOR_MODEL in self.models else []
+        return [f"{POSTERIOR_MODEL}.{kind}" for kind in kinds]
+
+    @property
+    def heatmap_models(self) -> list[str]:
+        return self.models[-1:] if self.heatmaps.models is None else self.heatmaps.models
+
+    def training(self, name: str) -> Training:
+        """`name` is a model or one of `variants`."""
+        model, posterior = name.rsplit(".", 1) if name in self.variants else (name, None)
+        shared = self.model_dump(include={*Adam.model_fields, "grid"})
+        spec, settings = overridden(model, shared, self.overrides)
+        if posterior:
+            changes = {"posterior": posterior, "samples": self.posteriors.samples}
+            spec = ModelSpec(model, {**spec.options, **changes})
+        cells = Grid(**settings.pop("grid")).cells(model)
+        return Training(spec, Adam(**settings), cells)
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        cohorts = [cohort.name for cohort in self.cohorts]
+        for key, names, known, listing in (
+            ("heatmaps.models", self.heatmap_models, self.models, "models"),
+            ("predict.cohorts", self.predict.cohorts, cohorts, "cohorts"),
+            ("predict.trained_on", self.predict.trained_on, cohorts, "cohorts"),
+        ):
+            for name in names:
+                if name not in known:
+                    raise ValueError(
+                        f"{key} names '{name}', which is not among `{listing}`. "
+                        + suggest(name, known)
+                    )
+        if self.predict.folder and self.predict.trained_on:
+            raise ValueError("predict has both `folder` and `trained_on`. Remove one")
+        return self

@@ -1,0 +1,82 @@
+"""Bags that stay on disk, one to a file, for cohorts whose features exceed memory."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from bagbench.atomic import StrPath
+from bagbench.bags.batch import BagSource, Batch, Indices, grid_positions
+from bagbench.bags.store import read_bags, read_header
+from bagbench.errors import InputError
+
+
+class StreamedBags:
+    """A `BagSource` that reads a bag when it is asked for.
+
+    The first bags that fit in `cache_bytes` are read only once. A fixed set beats keeping the
+    latest, since a random order gives a recent bag no better chance of coming again.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[StrPath],
+        labels: ArrayLike | None = None,
+        device: torch.device | str = "cpu",
+        cache_bytes: float = 0,
+    ) -> None:
+        headers = [read_header(path) for path in paths]
+        for path, header in zip(paths, headers, strict=True):
+            if not header.instances or header.width != headers[0].width:
+                raise InputError(
+                    f"{path}: has {header.instances} patches of {header.width} features, where "
+                    f"at least one of {headers[0].width} is needed. Leave the slide out, or "
+                    "encode it like the others."
+                )
+        self.sizes = np.array([header.instances for header in headers], dtype=np.int64)
+        self.labels = None if labels is None else np.asarray(labels, dtype=np.int8)
+        self.width = headers[0].width
+        self.device = torch.device(device)
+        self._paths = paths
+        self._fits = np.cumsum(self.sizes) * self.width * 4 <= cache_bytes
+        self._cache: dict[int, tuple[Tensor, Tensor | None]] = {}
+
+    def batch(self, indices: Indices) -> Batch:
+        bags = [self._bag(int(index)) for index in indices]
+        features = bags[0][0] if len(bags) == 1 else torch.cat([bag[0] for bag in bags])
+        places = [bag[1] for bag in bags if bag[1] is not None]
+        positions = torch.cat(places) if len(places) == len(bags) else None
+        return Batch(features.to(self.device), torch.from_numpy(self.sizes[indices]), positions)
+
+    @property
+    def in_memory(self) -> bool:
+        return len(self._cache) == len(self.sizes)
+
+    def _bag(self, index: int) -> tuple[Tensor, Tensor | None]:
+        if index in self._cache:
+            return self._cache[index]
+        stored = read_bags(self._paths[index])
+        bag = torch.from_numpy(stored.features), grid_positions(stored)
+        if self._fits[index]:
+            self._cache[index] = bag
+        return bag
+
+
+def read_ahead(source: BagSource, batches: Iterable[Indices]) -> Iterator[Batch]:
+    """The batches in turn. While one is in use, each of torch's threads reads a later one."""
+    if not isinstance(source, StreamedBags) or source.in_memory:
+        yield from map(source.batch, batches)
+        return
+    readers = torch.get_num_threads()
+    pending: deque[Future[Batch]] = deque()
+    with ThreadPoolExecutor(readers) as pool:
+        for indices in batches:
+            pending.append(pool.submit(source.batch, indices))
+            if len(pending) > readers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,61 @@
+"""CLAM (Lu et al., 2021): gated attention, and a loss on the most and least attended patches."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bagbench.bags.batch import Batch
+from bagbench.models.gated import as_aux_loss, gate, softmax_by_bag, trunk, weighted_sum
+from bagbench.models.interface import Output
+
+
+class CLAM(nn.Module):
+    temperature: Tensor
+
+    def __init__(
+        self,
+        width: int,
+        embedding: int,
+        hidden: int,
+        dropout: float,
+        temperature: float,
+        k: int,
+        instance_weight: float,
+    ) -> None:
+        super().__init__()
+        self.k, self.instance_weight = k, instance_weight
+        self.trunk = trunk(width, embedding, dropout)
+        self.branches = nn.Linear(embedding, 2 * hidden)
+        self.attend = nn.Linear(hidden, 1, bias=False)  # the softmax would cancel a bias
+        self.classifier = nn.Linear(embedding, 1)
+        self.instance_heads = nn.ModuleList(nn.Linear(embedding, 2) for _ in range(2))
+        # Kept with the weights, because CLAM-T's grid cells differ in it.
+        self.register_buffer("temperature", torch.tensor(temperature))
+
+    def forward(self, batch: Batch) -> Output:
+        embeddings = self.trunk(batch.features)  # (T, D)
+        relevance = self.attend(gate(self.branches(embeddings))).squeeze(1)  # (T,)
+        attention = softmax_by_bag(batch, relevance / self.temperature)  # eq. 1
+        logits = self.classifier(weighted_sum(batch, attention, embeddings)).squeeze(1)
+        if batch.labels is None:
+            return Output(logits, attention)
+
+        bags = zip(
+            batch.split(embeddings), batch.split(relevance), batch.labels.tolist(), strict=True
+        )
+        objective = torch.lerp(
+            F.binary_cross_entropy_with_logits(logits, batch.labels),
+            torch.stack([self._instance_loss(*bag) for bag in bags]).mean(),
+            self.instance_weight,
+        )
+        return Output(logits, attention, as_aux_loss(objective, logits, batch.labels))
+
+    def _instance_loss(self, embeddings: Tensor, relevance: Tensor, label: float) -> Tensor:
+        """The head of the bag's class tells its most attended patches (1) from its least (0)."""
+        k = min(self.k, len(embeddings) // 2)
+        if k == 0:
+            return embeddings.new_zeros(())
+        order = relevance.argsort(stable=True)  # one ranking, so that ties never share a patch
+        picked = embeddings[torch.cat([order[:k], order[-k:]])]
+        targets = torch.arange(2, device=picked.device).repeat_interleave(k)
+        return F.cross_entropy(self.instance_heads[int(label)](picked), targets)

@@ -1,0 +1,114 @@
+"""TransMIL as Shao et al. (2021) built it for slides, with Nyström attention."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bagbench.bags.batch import Batch
+from bagbench.models.interface import Output
+
+
+def pseudo_inverse(matrices: Tensor, iterations: int) -> Tensor:
+    """Nyströmformer's iteration towards the Moore–Penrose inverses of (H, L, L) matrices."""
+    sizes = matrices.abs()
+    inverse = matrices.mT / (sizes.sum(dim=-1).max() * sizes.sum(dim=-2).max())
+    eye = torch.eye(matrices.shape[-1], device=matrices.device, dtype=matrices.dtype)
+    for _ in range(iterations):
+        product = matrices @ inverse
+        inverse = inverse @ (13 * eye - product @ (15 * eye - product @ (7 * eye - product))) / 4
+    return inverse
+
+
+def _softmax_kernel(queries: Tensor, keys: Tensor) -> Tensor:
+    return (queries @ keys.mT / math.sqrt(keys.shape[-1])).softmax(dim=-1)
+
+
+class NystromAttention(nn.Module):
+    """Self-attention over N tokens through L landmarks, in time and memory linear in N."""
+
+    def __init__(self, width: int, heads: int, landmarks: int, iterations: int) -> None:
+        super().__init__()
+        self.heads, self.landmarks, self.iterations = heads, landmarks, iterations
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.out = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, diagonal: bool = False) -> tuple[Tensor, Tensor | None]:
+        """(N, D) to (N, D) and, if asked, the (N,) diagonal of the heads' mean attention map."""
+        count = len(tokens)
+        padded = F.pad(tokens, (0, 0, -count % self.landmarks, 0))  # zeros in front
+        q, k, v = self.qkv(padded).unflatten(1, (3, self.heads, -1)).permute(1, 2, 0, 3)
+        q_marks, k_marks = (x.unflatten(1, (self.landmarks, -1)).mean(dim=2) for x in (q, k))
+        inverse = pseudo_inverse(_softmax_kernel(q_marks, k_marks), self.iterations)  # (H, L, L)
+
+        # The fused kernel needs a batch axis, and never stores an (H, N, L) map.
+        summary = inverse @ F.scaled_dot_product_attention(q_marks[None], k[None], v[None])
+        mixed = F.scaled_dot_product_attention(q[None], k_marks[None], summary)[0]  # (H, N, d)
+        output = self.out(mixed.transpose(0, 1).flatten(1)[-count:])
+        if not diagonal:
+            return output, None
+        by_head = [
+            torch.linalg.vecdot(
+                _softmax_kernel(q[head], k_marks[head]) @ inverse[head],
+                _softmax_kernel(q_marks[head], k[head]).T,
+            )
+            for head in range(self.heads)
+        ]
+        return output, torch.stack(by_head).mean(dim=0)[-count:]
+
+
+class PositionEncoding(nn.Module):
+    """Depthwise convolutions over the tokens laid out as a square, each added to its input."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convolutions = nn.ModuleList(
+            nn.Conv2d(width, width, size, padding=size // 2, groups=width) for size in (7, 5, 3)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        side = math.isqrt(len(tokens))
+        square = tokens.view(1, side, side, -1).permute(0, 3, 1, 2)  # channels last in memory
+        encoded = sum((convolve(square) for convolve in self.convolutions), start=square)
+        return encoded.permute(0, 2, 3, 1).reshape_as(tokens)
+
+
+class NystromMIL(nn.Module):
+    def __init__(
+        self,
+        width: int,
+        embedding: int,
+        heads: int,
+        landmarks: int,
+        iterations: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Linear(width, embedding), nn.ReLU(inplace=True))
+        self.class_token = nn.Parameter(torch.randn(1, embedding))
+        self.norms = nn.ModuleList(nn.LayerNorm(embedding) for _ in range(3))
+        self.first = NystromAttention(embedding, heads, landmarks, iterations)
+        self.position = PositionEncoding(embedding)
+        self.second = NystromAttention(embedding, heads, landmarks, iterations)
+        self.dropout = nn.Dropout(dropout)
+        self.classifier = nn.Linear(embedding, 1)
+
+    def forward(self, batch: Batch) -> Output:
+        """The patch scores cost as much as a layer, so training leaves them out."""
+        bags = [self._bag(patches) for patches in batch.split(self.embed(batch.features))]
+        scores = [bag_scores for _, bag_scores in bags if bag_scores is not None]
+        return Output(
+            torch.cat([logit for logit, _ in bags]), torch.cat(scores) if scores else None
+        )
+
+    def _bag(self, patches: Tensor) -> tuple[Tensor, Tensor | None]:
+        count = len(patches)
+        side = math.isqrt(count - 1) + 1
+        tokens = torch.cat([self.class_token, patches, patches[: side**2 - count]])
+
+        tokens = tokens + self.dropout(self.first(self.norms[0](tokens))[0])
+        tokens = torch.cat([tokens[:1], self.position(tokens[1:])])
+        mixed, diagonal = self.second(self.norms[1](tokens), diagonal=not self.training)
+        logit = self.classifier(self.norms[2](tokens[0] + self.dropout(mixed[0])))
+        return logit, None if diagonal is None else diagonal[1 : 1 + count]

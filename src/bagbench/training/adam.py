@@ -1,0 +1,117 @@
+"""The training protocol of Cui et al.: Adam, a slide a step, and early stopping."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from bagbench.bags.batch import BagSource
+from bagbench.bags.store import labels_of
+from bagbench.bags.stream import read_ahead
+from bagbench.config.slides import Adam
+from bagbench.metrics import auroc, nll
+from bagbench.models.interface import run
+from bagbench.models.registry import ModelSpec, entry
+from bagbench.models.standardise import standardise_on
+from bagbench.names import Cell
+from bagbench.progress import Progress
+from bagbench.training.device import seeded
+from bagbench.training.direct import fit_directly
+from bagbench.training.history import Criterion
+from bagbench.training.predict import validate
+from bagbench.training.tracker import FitResult, Tracker
+
+VAL_LOSS = Criterion("val_loss", higher_is_better=False)
+
+
+def fit(
+    model: ModelSpec,
+    train: BagSource,
+    val: BagSource,
+    cells: Sequence[Cell],
+    settings: Adam,
+    seed: int,
+) -> FitResult:
+    """Train each cell, and keep the weights of its epoch with the lowest validation NLL.
+
+    A cell has an `lr`; its other values are options of the model. The NLL holds no penalty, so it
+    compares between cells. Every cell starts from the same weights and sees the same slides.
+    """
+    if entry(model.name).fits_itself:
+        return fit_directly(model, train, val, VAL_LOSS, seed)
+    if len(cells) > 1:
+        return FitResult.merge([fit(model, train, val, [cell], settings, seed) for cell in cells])
+
+    options = {axis: value for axis, value in cells[0].items() if axis != "lr"}
+    spec = ModelSpec(model.name, {**model.options, **options})
+    with seeded(seed, train.device):
+        network = spec.build(train.width).to(train.device)
+        if settings.standardise:
+            standardise_on(network, train)
+        optimiser = torch.optim.Adam(
+            network.parameters(), cells[0]["lr"], weight_decay=settings.weight_decay, fused=True
+        )
+        plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
+            optimiser, factor=settings.plateau_factor, patience=settings.plateau_patience
+        )
+        tracker = Tracker(network, cells, VAL_LOSS)
+        labels, shuffler = labels_of(train), np.random.default_rng(seed)
+        val_batches = _batched(np.arange(len(val.sizes)), settings.batch_size)
+        progress = Progress(settings.epochs, "epoch")
+        for epoch in range(1, settings.epochs + 1):
+            order = epoch_order(labels, settings.balanced, shuffler)
+            batches = _batched(order, settings.batch_size)
+            logits = train_epoch(network, optimiser, train, batches).cpu().numpy()
+            measures = {
+                "rate": np.asarray(optimiser.param_groups[0]["lr"]),
+                "train_loss": nll(labels[order], logits),
+                "train_auroc": auroc(labels[order], logits),
+                **validate(network, read_ahead(val, val_batches), labels_of(val)),
+            }
+            tracker.record(epoch * len(batches), measures)
+            progress.advance()
+            stalled = epoch - tracker.best_epoch[0] >= settings.patience
+            if tracker.all_diverged or (stalled and epoch > settings.min_epochs):
+                break
+            plateau.step(measures["val_loss"].item())
+    return tracker.result(spec, train.width)
+
+
+def epoch_order(
+    labels: NDArray[np.int8], balanced: bool, shuffler: np.random.Generator
+) -> NDArray[np.int64]:
+    """As many slides as there are: each once, or drawn so that both classes are as likely."""
+    if not balanced:
+        return shuffler.permutation(len(labels))
+    weights = 1 / np.bincount(labels)[labels]
+    return shuffler.choice(len(labels), len(labels), p=weights / weights.sum())
+
+
+def train_epoch(
+    network: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    bags: BagSource,
+    batches: Sequence[NDArray[np.int64]],
+) -> Tensor:
+    """Take a step on each batch, and return every bag's logit from before its step."""
+    network.train()
+    targets = torch.tensor(labels_of(bags), dtype=torch.float32, device=bags.device)
+    seen = []
+    for indices, batch in zip(batches, read_ahead(bags, batches), strict=True):
+        labels = targets[indices.tolist()]
+        output = run(network, replace(batch, labels=labels))
+        logits = output.logits.squeeze(1)
+        loss = F.binary_cross_entropy_with_logits(logits, labels)
+        optimiser.zero_grad()
+        (loss if output.aux_loss is None else loss + output.aux_loss.sum()).backward()
+        optimiser.step()
+        seen.append(logits.detach())
+    return torch.cat(seen)
+
+
+def _batched(order: NDArray[np.int64], size: int) -> list[NDArray[np.int64]]:
+    return [order[start : start + size] for start in range(0, len(order), size)]

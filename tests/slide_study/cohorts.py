@@ -1,0 +1,83 @@
+"""Small models and planted-lesion cohorts for the tests of the slide study."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from shapely import box, to_geojson
+
+from bagbench.bags.store import Bags, write_bags
+from bagbench.models.registry import ModelSpec
+from bagbench.names import encode
+
+WIDTH, STEP, COLUMNS = 6, 256, 6
+
+_GATED = {"embedding": 16, "hidden": 8}
+SLIDE_MODELS = {
+    "logistic": {},
+    "dsmil": {},
+    "clam": _GATED,
+    "clam_t": _GATED,
+    "transmil_nystrom": {"embedding": 8, "heads": 2, "landmarks": 4},
+    **{f"bayes_mil_{kind}": _GATED for kind in ("vis", "sdpr", "apcrf", "crf")},
+}
+
+
+def small(name, **options):
+    return ModelSpec(name, {**SLIDE_MODELS.get(name, {}), **options})
+
+
+def planted(sizes, seed=0, shift=3.0):
+    """Bags in rows of six. In every second one, the top left 3 × 3 patches are shifted."""
+    labels = np.arange(len(sizes), dtype=np.int8) % 2
+    rows, columns = np.divmod(np.concatenate([np.arange(size) for size in sizes]), COLUMNS)
+    tumour = (rows < 3) & (columns < 3) & (np.repeat(labels, sizes) == 1)
+    features = np.random.default_rng(seed).standard_normal((sum(sizes), WIDTH), dtype=np.float32)
+    features[tumour, :2] += shift
+    return Bags(
+        ids=[f"{bag:03}" for bag in range(len(sizes))],
+        sizes=np.array(sizes),
+        features=features,
+        positions=np.stack([columns, rows], axis=1) * STEP,
+        step=STEP,
+        labels=labels,
+        instance_labels=tumour.astype(np.int8),
+    )
+
+
+def write_each(folder, bags, ids=None, positions=True, settings=None):
+    """One file a bag, as a cohort's `bags/` folder holds them."""
+    paths = []
+    for name, start, size in zip(ids or bags.ids, bags.starts, bags.sizes, strict=True):
+        rows = slice(start, start + size)
+        where = {"positions": bags.positions[rows], "step": STEP} if positions else {}
+        paths.append(folder / f"{encode(name)}.parquet")
+        bag = Bags([name], np.array([size]), bags.features[rows], settings=settings or {}, **where)
+        write_bags(paths[-1], bag)
+    return paths
+
+
+def write_cohort(folder, name, count=20, ids=None, positions=True, per_patient=1):
+    """A `features` cohort of LUAD and LUSC slides under `folder`, and its part of the config."""
+    bags = planted([36] * count)
+    ids = ids or bags.ids
+    write_each(folder / name / "bags", bags, ids, positions)
+    table = {
+        "slide_id": ids,
+        "case_id": [f"p{slide // per_patient}" for slide in range(count)],
+        "label": np.where(bags.labels, "LUSC", "LUAD"),
+    }
+    pd.DataFrame(table).to_csv(folder / name / "labels.csv", index=False)
+    cohort = {"name": name, "source": "features", "path": f"{name}/bags", "positive": "LUSC"}
+    cohort["labels"] = f"{name}/labels.csv"
+    if positions:
+        (folder / name / "outlines").mkdir()
+        lesion = {
+            "type": "Feature",
+            "geometry": json.loads(to_geojson(box(10, 10, 3 * STEP - 10, 3 * STEP - 10))),
+            "properties": {"classification": {"name": "Tumor"}},
+        }
+        for slide in ids[1::2]:
+            (folder / name / "outlines" / f"{slide}.geojson").write_text(json.dumps([lesion]))
+        cohort |= {"annotations": f"{name}/outlines", "mpp": 0.5}
+    return cohort
