@@ -1,0 +1,6 @@
+from bagbench.figures.check import draw_check
+from bagbench.job import running
+
+with running(globals()) as job:
+    pictures, labels = (job.input.thumbnail, job.input.tissue), next(iter(job.input.labels), None)
+    draw_check(job.output[0], job.params.slide, job.input.bag, pictures, labels)

@@ -1,0 +1,8 @@
+from pathlib import Path
+
+from bagbench.figures.contact_sheet import draw_contact_sheet
+from bagbench.job import running
+from bagbench.tables.slide_list import read_slides
+
+with running(globals()) as job:
+    draw_contact_sheet(job.output, read_slides(job.input.slides), Path(job.input.checks[0]).parent)

@@ -1,0 +1,9 @@
+from functools import partial
+
+from bagbench.job import running
+from bagbench.slides.imported.arrays import read_features
+from bagbench.slides.imported.bags import import_bag
+
+with running(globals()) as job:
+    read = partial(read_features, job.input.features, job.input.coords or None)
+    import_bag(job.output[0], job.params.slide, read, job.params.patch_step)

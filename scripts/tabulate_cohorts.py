@@ -1,0 +1,10 @@
+from bagbench.job import running
+from bagbench.tables.render import write_table
+from bagbench.tables.slide_list import cohort_summary, read_slides, slide_problems
+
+with running(globals()) as job:
+    names = job.params.cohorts
+    cohorts = dict(zip(names, map(read_slides, job.input.slides), strict=True))
+    labels = {name: job.input[f"labels_{index}"] for index, name in enumerate(names)}
+    write_table(job.output.summary, cohort_summary(cohorts, labels))
+    write_table(job.output.problems, slide_problems(cohorts))
