@@ -1,4 +1,4 @@
-"""bagbench: two studies of multiple instance learning, from raw input to final figure."""
+# bagbench: two studies of multiple instance learning, from raw input to final figure.
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The resolved config, and the page that shows everything."""
+# The resolved config, and the page that shows everything.
 
 from dataclasses import asdict
 

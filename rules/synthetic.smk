@@ -1,4 +1,4 @@
-"""The synthetic study: its plan, and a file of rules per stage."""
+# The synthetic study: its plan, and a file of rules per stage.
 
 from bagbench.evaluation.synthetic_results import PUBLISHED_FILES
 from bagbench.models.registry import module_of

@@ -1,4 +1,4 @@
-"""Shifted Mean bags, and the Bayes estimator's answer for each test set."""
+# Shifted Mean bags, and the Bayes estimator's answer for each test set.
 
 
 rule generate_bags:

@@ -1,4 +1,4 @@
-"""The figures and tables of the synthetic study."""
+# The figures and tables of the synthetic study.
 
 
 rule draw_synthetic:

@@ -1,4 +1,4 @@
-"""A fit per model, data set and pack of grid cells; then the choice among them."""
+# A fit per model, data set and pack of grid cells; then the choice among them.
 
 
 rule fit_synthetic:

@@ -1,4 +1,4 @@
-"""Scores on the shared test set, and their bootstrap against the Bayes estimator."""
+# Scores on the shared test set, and their bootstrap against the Bayes estimator.
 
 
 rule score_synthetic:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bagbench.bags.batch import Batch
@@ -21,20 +22,27 @@ class Attention(nn.Module):
         self.hidden = linear(width, hidden, cells)
         self.out = linear(hidden, 1, cells)
 
+    def _as_sigmoids(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The weights of the same network with σ for tanh, as tanh z = 2σ(2z) − 1.
+
+        On a CPU, σ takes under a third of the time of tanh.
+        """
+        u = self.out.matrix().squeeze(1)  # (C, H)
+        return 2 * self.hidden.matrix(), 2 * self.hidden.bias, 2 * u, self.out.bias.T - u.sum(1)
+
     def of_features(
         self, features: Tensor, mix: Callable[[Tensor], Tensor] | None = None
     ) -> Tensor:
         """(T, M) to (T, C). `mix` averages instances, which commutes with the first layer."""
-        hidden = self.hidden(features)  # (T, C, H)
-        hidden = (hidden if mix is None else mix(hidden)).tanh()
-        scores: Tensor = (hidden * self.out.matrix().squeeze(1)).sum(2) + self.out.bias.T
-        return scores
+        w, b, u, offset = self._as_sigmoids()
+        hidden = F.linear(features, w.flatten(0, 1), b.flatten()).unflatten(1, b.shape)  # (T, C, H)
+        return ((hidden if mix is None else mix(hidden)).sigmoid() * u).sum(2) + offset
 
     def of_logits(self, logits: Tensor) -> Tensor:
         """(T, C) to (T, C), where each cell reads its own logit."""
-        weights = (self.hidden.matrix().squeeze(2), self.hidden.bias, self.out.matrix().squeeze(1))
-        scores: Tensor = _ScalarNetwork.apply(logits.T, *weights)
-        return scores.T + self.out.bias.T
+        w, b, u, offset = self._as_sigmoids()
+        scores: Tensor = _ScalarNetwork.apply(logits.T, w.squeeze(2), b, u)
+        return scores.T + offset
 
 
 def attend(batch: Batch, scores: Tensor, logits: Tensor) -> Output:
@@ -47,10 +55,10 @@ def attend(batch: Batch, scores: Tensor, logits: Tensor) -> Output:
 
 
 class _ScalarNetwork(torch.autograd.Function):
-    """Σₕ uₕ tanh(wₕ x + bₕ) for x of (C, T) and w, b, u of (C, H).
+    """Σₕ uₕ σ(wₕ x + bₕ) for x of (C, T) and w, b, u of (C, H).
 
-    Autograd would keep several (C, T, H) arrays, and be bound by memory. Here a block of cells
-    stays in the cache, and the backward pass computes its activations again.
+    Autograd would make several passes over (C, T, H) arrays, and be bound by memory. Here a block
+    of cells stays in the cache, and every sum is a matrix product.
     """
 
     @staticmethod
@@ -59,20 +67,20 @@ class _ScalarNetwork(torch.autograd.Function):
         layer = torch.stack([w, b], 2)  # (C, H, 2)
         ctx.save_for_backward(inputs, layer, u)
         blocks = _blocks(inputs, layer, u[:, None])
-        return torch.cat([u @ (layer @ inputs).tanh_() for inputs, layer, u in blocks]).squeeze(1)
+        return torch.cat([u @ (layer @ x).sigmoid_() for x, layer, u in blocks]).squeeze(1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        inputs, layer, u = ctx.saved_tensors
+        weighted = grad[:, None] * inputs  # (C, 2, T): g·x and g
         parts = []
-        for inputs, layer, u, g in _blocks(*ctx.saved_tensors, grad[:, None].contiguous()):
-            hidden = (layer @ inputs).tanh_()  # (c, H, T)
-            d_u = (g @ hidden.mT).squeeze(1)
-            slope = torch.addcmul(g.new_ones(()), hidden, hidden, value=-1, out=hidden)  # 1 − tanh²
-            d_x = (g * ((u * layer[..., 0])[:, None] @ slope)).squeeze(1)
-            d_w, d_b = (u[:, None] * ((g * inputs) @ slope.mT)).unbind(1)
-            parts.append((d_x, d_w, d_b, d_u))
-        d_x, d_w, d_b, d_u = map(torch.cat, zip(*parts, strict=True))
-        return d_x, d_w, d_b, d_u
+        for x, wb, gx, uw in _blocks(inputs, layer, weighted, (u * layer[..., 0])[:, None]):
+            hidden = (wb @ x).sigmoid_()  # (c, H, T); cheaper to compute again than to keep
+            d_u = gx[:, 1:] @ hidden.mT
+            slope = hidden.addcmul_(hidden, hidden, value=-1)
+            parts.append((uw @ slope, gx @ slope.mT, d_u))
+        d_x, d_layer, d_u = map(torch.cat, zip(*parts, strict=True))
+        return grad * d_x[:, 0], u * d_layer[:, 0], u * d_layer[:, 1], d_u[:, 0]
 
 
 def _blocks(inputs: Tensor, layer: Tensor, *others: Tensor) -> list[tuple[Tensor, ...]]:
