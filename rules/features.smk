@@ -1,4 +1,4 @@
-"""The cohorts, and the account of what became of each slide."""
+# The cohorts, and the account of what became of each slide.
 
 import re
 from dataclasses import asdict
@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from bagbench.names import encode
 from bagbench.planning.cohorts import take_inventory
 from bagbench.planning.features_chapter import features_chapter
+from bagbench.planning.links import plain_path
 
 SLIDES = f"{OUT}/slides"
 COHORTS = {cohort.name: cohort for cohort in settings.slides.cohorts if cohort.available}
@@ -27,6 +28,11 @@ def warn_of_cohort(name, text):
 def one_of(names):
     """A wildcard constraint that only these names meet."""
     return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def user_file(path):
+    """A user's file as an input; no file if `path` is None."""
+    return [] if path is None else plain_path(str(path), f"{SLIDES}/.links")
 
 
 @cache
@@ -82,7 +88,7 @@ def is_borrowed(name, slide):
 def slide_files(name):
     """The images that stay on disk, by slide id."""
     slides = [] if COHORTS[name].source == "features" else inventory(name).slides
-    return {slide.id: slide.file.path for slide in slides if not is_borrowed(name, slide)}
+    return {s.id: user_file(s.file.path) for s in slides if not is_borrowed(name, s)}
 
 
 def slide_records(wildcards):
@@ -94,6 +100,11 @@ def slide_records(wildcards):
         | {"file": bool(slide.file), "outline": bool(slide.outline), "mpp": slide.mpp or fallback}
         for slide in (*found.slides, *found.missing)
     ]
+
+
+def label_tables(wildcards):
+    tables = (inventory(name).label_files for name in COHORTS)
+    return {f"labels_{index}": list(map(user_file, files)) for index, files in enumerate(tables)}
 
 
 for name in SKIPPED:
@@ -114,7 +125,7 @@ include: "features_import.smk"
 rule label_patches:
     input:
         bag=f"{SLIDES}/{{cohort}}/bags/{{slide}}.parquet",
-        outline=lambda wildcards: slide_of(wildcards).outline.path,
+        outline=lambda wildcards: user_file(slide_of(wildcards).outline.path),
     output:
         labels=f"{SLIDES}/{{cohort}}/patch_labels/{{slide}}.parquet",
         outlines=f"{SLIDES}/{{cohort}}/outlines/{{slide}}.geojson",
@@ -151,11 +162,7 @@ rule list_slides:
 
 rule tabulate_cohorts:
     input:
-        unpack(
-            lambda wildcards: {
-                f"labels_{index}": inventory(name).label_files for index, name in enumerate(COHORTS)
-            }
-        ),
+        unpack(label_tables),
         slides=[slide_table(name) for name in COHORTS],
     output:
         summary=multiext(f"{OUT}/tables/cohort_summary", *TABLE_SUFFIXES),

@@ -1,4 +1,4 @@
-"""Whole-slide images: getting them, encoding them, and the pictures to check them by."""
+# Whole-slide images: getting them, encoding them, and the pictures to check them by.
 
 from bagbench.planning.cohorts import tiling_of
 from bagbench.slides.bucket import DOWNLOADS, url_of
@@ -13,12 +13,12 @@ def local_weights(wildcards):
         return []
     if not (file := Path(ENCODER.weights).expanduser()).is_file():
         refuse(f"{file}: there is no such file in {Path.cwd()}. Check `encoder.weights`.")
-    return str(file)
+    return user_file(file)
 
 
 def image_input(wildcards):
     slide = slide_of(wildcards)
-    return [] if is_borrowed(wildcards.cohort, slide) else slide.file.path
+    return [] if is_borrowed(wildcards.cohort, slide) else user_file(slide.file.path)
 
 
 def image_to_borrow(wildcards):

@@ -1,4 +1,4 @@
-"""Features that were made elsewhere."""
+# Features that were made elsewhere.
 
 from bagbench.slides.imported.layouts import companion, is_instance_table
 
@@ -8,8 +8,8 @@ TABLES = [cohort for cohort in IMPORTED if is_instance_table(cohort.path)]
 
 rule import_features:
     input:
-        features=lambda wildcards: slide_of(wildcards).file.path,
-        coords=lambda wildcards: companion(slide_of(wildcards).file.path, "coords") or [],
+        features=lambda wildcards: user_file(slide_of(wildcards).file.path),
+        coords=lambda wildcards: user_file(companion(slide_of(wildcards).file.path, "coords")),
     output:
         f"{SLIDES}/{{cohort}}/bags/{{slide}}.parquet",
     log:
@@ -33,7 +33,7 @@ for table in TABLES:
         name:
             f"import_table_{table.name}"
         input:
-            lambda wildcards, name=table.name: inventory(name).slides[0].file.path,
+            lambda wildcards, name=table.name: user_file(inventory(name).slides[0].file.path),
         output:
             bag_files(table.name),
         log:

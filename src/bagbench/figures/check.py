@@ -73,7 +73,10 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
 
 def _draw_patches(
-    pen: ImageDraw.ImageDraw, corners: NDArray[np.float64], side: float, positive: NDArray[np.bool_]
+    pen: ImageDraw.ImageDraw,
+    corners: NDArray[np.floating],
+    side: float,
+    positive: NDArray[np.bool_],
 ) -> None:
     lines = side >= _NARROWEST_GRID
     for (x, y), marked in zip(corners.tolist(), positive.tolist(), strict=True):

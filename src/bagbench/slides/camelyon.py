@@ -162,7 +162,7 @@ def _sort(
     challenge: Challenge, files: Collection[Source], problems: list[str]
 ) -> tuple[dict[str, Source], dict[str, Source], list[str]]:
     """Slides by id, outlines by id, and the images that are neither slides nor masks."""
-    images, outlines, strangers = defaultdict(list), defaultdict(list), []
+    images, strangers = defaultdict(list), []
     for file in (file for file in files if suffix_of(file) in (".tif", ".tiff")):
         name = id_of(file.path).lower()
         if _MASK.search(name) or Path(file.path).parent.name.lower() in _MASK_FOLDERS:
@@ -177,6 +177,7 @@ def _sort(
             return True
         return file.md5 is None and not Path(file.path).name.lower().startswith("patient_")
 
+    outlines: dict[str, list[Source]] = defaultdict(list)
     for name, sources in find_outlines(filter(may_hold_outlines, files)).items():
         if challenge.pattern.fullmatch(name.lower()):
             outlines[name.lower()] += sources

@@ -53,7 +53,10 @@ def list_slides(
             "label_name": "" if label is None else class_names[label],
             "part": slide["part"] or "",
             "localisation": "unknown",
-            "patches": 0, "status": "bad", "reason": NO_FILE, "encoder": "",
+            "patches": 0,
+            "status": "bad",
+            "reason": NO_FILE,
+            "encoder": "",
             **judged.get(slide["id"], {}),
             **{name: value for name, value in slide["columns"].items() if name not in COLUMNS},
         }

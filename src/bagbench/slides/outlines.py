@@ -115,7 +115,8 @@ def _asap(data: bytes) -> Iterator[_Rings]:
             raise ValueError(f"a coordinate has {key}={text[:20]!r}, which is no number") from None
 
     _limit(data.count(b"<Coordinate "), MAX_VERTICES, "vertices")
-    depth, points = 0, []
+    depth = 0
+    points: list[tuple[float, float, float]] = []
     for event, element in iterparse(io.StringIO(_text(data)), ("start", "end")):
         tag = element.tag.rpartition("}")[2]
         if event == "start":

@@ -99,7 +99,8 @@ def _outlines(
     if path is None:
         return {}
     match = IdMatcher(slides)
-    matched, strangers = defaultdict(list), []
+    matched: dict[str, list[Source]] = defaultdict(list)
+    strangers: list[str] = []
     for name, sources in find_outlines(walk(path, "annotations")).items():
         if slide := match(name):
             matched[slide] += sources

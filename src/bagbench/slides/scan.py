@@ -77,9 +77,12 @@ class Scan:
 
 def _open(path: StrPath) -> tuple[openslide.AbstractSlide, float]:
     """The slide, and the µm per pixel that it states, or 0."""
-    if openslide.OpenSlide.detect_format(Path(path)) is None:
+    file = Path(path)
+    if file.suffix.lower() in (".dcm", ".mrxs", ".vms", ".vmu"):
+        file = file.resolve()  # the rest of the slide lies beside the file, not beside a link
+    if openslide.OpenSlide.detect_format(file) is None:
         return _open_untiled(path)
-    slide = openslide.OpenSlide(Path(path))
+    slide = openslide.OpenSlide(file)
     slide.set_cache(openslide.OpenSlideCache(_CACHE_BYTES))
     about = slide.properties
     if stated := about.get(openslide.PROPERTY_NAME_MPP_X):

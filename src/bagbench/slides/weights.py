@@ -8,7 +8,7 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from timm.data import resolve_model_data_config
+from timm.data.config import resolve_model_data_config
 from torch import nn
 
 from bagbench.atomic import StrPath, write_bytes

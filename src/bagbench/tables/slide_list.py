@@ -1,6 +1,7 @@
 """Reading `slides.csv`, and the tables that sum up the cohorts."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -24,14 +25,14 @@ def cohort_summary(
     rows = []
     for name, slides in cohorts.items():
         good = slides[slides["status"] == "ok"]
-        classes = good[good["label"].notna()].groupby(["label", "label_name"]).size()
+        classes = Counter(good[good["label"].notna()].sort_values("label")["label_name"])
         digests = (hashlib.sha256(Path(file).read_bytes()) for file in label_files[name])
         rows.append(
             {
                 "cohort": name,
                 "slides": len(slides),
                 "bad": len(slides) - len(good),
-                "classes": ", ".join(f"{n} {key[1]}" for key, n in classes.to_dict().items()),
+                "classes": ", ".join(f"{count} {label}" for label, count in classes.items()),
                 "unlabelled": int(good["label"].isna().sum()),
                 "cases": good["case_id"].nunique(),
                 "outlined": int((good["localisation"] == "outlined").sum()),

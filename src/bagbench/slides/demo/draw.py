@@ -46,7 +46,8 @@ def draw_slide(rng: Generator, tumour: bool) -> Drawing:
 
     for _ in range(rng.integers(2, 6)):
         where = within(rng.uniform(0.2, 0.68), int(rng.integers(len(node))))
-        _paint(rng, image, _blob(rng, where, *rng.uniform(70, 130, 2), 0), _FOLLICLE)
+        follicle = _blob(rng, where, rng.uniform(70, 130), rng.uniform(70, 130), 0)
+        _paint(rng, image, follicle, _FOLLICLE)
 
     lesions, cutouts = [], []
     if tumour:
