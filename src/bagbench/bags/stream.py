@@ -3,8 +3,11 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -13,6 +16,7 @@ from bagbench.atomic import StrPath
 from bagbench.bags.batch import BagSource, Batch, Indices, grid_positions
 from bagbench.bags.store import read_bags, read_header
 from bagbench.errors import InputError
+from bagbench.names import encode
 
 
 class StreamedBags:
@@ -41,9 +45,17 @@ class StreamedBags:
         self.labels = None if labels is None else np.asarray(labels, dtype=np.int8)
         self.width = headers[0].width
         self.device = torch.device(device)
-        self._paths = paths
+        self.paths = paths
         self._fits = np.cumsum(self.sizes) * self.width * 4 <= cache_bytes
         self._cache: dict[int, tuple[Tensor, Tensor | None]] = {}
+
+    @classmethod
+    def of(
+        cls, folder: StrPath, slides: pd.DataFrame, device: torch.device, cache_bytes: float = 0
+    ) -> Self:
+        """The bags in a cohort's `bags/` folder, of a table's `slide_id`s and their `label`s."""
+        paths = [Path(folder, f"{encode(slide)}.parquet") for slide in slides["slide_id"]]
+        return cls(paths, slides.get("label"), device, cache_bytes)
 
     def batch(self, indices: Indices) -> Batch:
         bags = [self._bag(int(index)) for index in indices]
@@ -59,7 +71,7 @@ class StreamedBags:
     def _bag(self, index: int) -> tuple[Tensor, Tensor | None]:
         if index in self._cache:
             return self._cache[index]
-        stored = read_bags(self._paths[index])
+        stored = read_bags(self.paths[index])
         bag = torch.from_numpy(stored.features), grid_positions(stored)
         if self._fits[index]:
             self._cache[index] = bag

@@ -17,6 +17,8 @@ from bagbench.tables.csv import write_csv
 
 PAGE_WIDTH = 7.0  # inches: the text width of a two-column paper
 NOTE_COLOUR = "#555555"
+CLASS_COLOURS = ("#0072B2", "#D55E00")  # negative and positive slides
+MAP_COLOURS, OUTLINE_COLOUR = "inferno", "#00E5A0"  # the map has no green in it
 
 # Okabe and Ito's colours, then Paul Tol's muted ones: both sets are colour-blind safe. A pooling
 # has one colour for `pred` and `emb`, and a marker of its own, so colour is never the only cue.
@@ -28,6 +30,7 @@ _LOOKS = {
     "abmil_conv": ("#56B4E9", "v"),
     "smap": ("#D55E00", "D"),
     "transmil": ("#CC79A7", "P"),
+    "scan": ("#117733", "*"),
     "logistic": ("#888888", "s"),
     "clam": ("#88CCEE", "o"),
     "clam_t": ("#44AA99", "h"),
@@ -38,7 +41,7 @@ _LOOKS = {
     "bayes_mil_apcrf": ("#332288", "X"),
     "bayes_mil_crf": ("#882255", "p"),
 }
-_SPARE = [("#117733", "<"), ("#661100", ">"), ("#6699CC", "d"), ("#555555", "*")]
+_SPARE = [("#997700", "<"), ("#661100", ">"), ("#6699CC", "d"), ("#555555", "H")]
 
 _RC: dict[Any, Any] = {
     **sns.axes_style("ticks"),

@@ -107,7 +107,9 @@ def uncertain_linear(
 ) -> UncertainLinear:
     if posterior == "gaussian":
         return GaussianLinear(inputs, outputs, log_alpha)
-    return {"concrete": ConcreteLinear, "ensemble": EnsembleLinear}[posterior](inputs, outputs)
+    if posterior == "concrete":
+        return ConcreteLinear(inputs, outputs)
+    return EnsembleLinear(inputs, outputs)
 
 
 def binary_entropy(probability: Tensor) -> Tensor:

@@ -153,6 +153,7 @@ MODELS: dict[str, Entry] = {
         "smAP (emb)", "smap", "SmAP", SmoothOptions, _EMB, stacks=True, needs_positions=True
     ),
     "transmil": Entry("TransMIL", "transmil", "TransMIL", TransMILOptions, stacks=True),
+    "scan": Entry("Scan", "scan.model", "Scan", fits_itself=True, absolute_scores=True),
     "logistic": Entry("Logistic", "logistic", "Logistic", LogisticOptions, fits_itself=True),
     "dsmil": Entry("DSMIL", "dsmil", "DSMIL", DSMILOptions),
     "clam": Entry("CLAM", "clam", "CLAM", CLAMOptions),

@@ -19,6 +19,7 @@ from bagbench.models.registry import ModelSpec, entry
 from bagbench.models.standardise import standardise_on
 from bagbench.names import Cell
 from bagbench.progress import Progress
+from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.device import seeded
 from bagbench.training.direct import fit_directly
 from bagbench.training.history import Criterion
@@ -35,6 +36,7 @@ def fit(
     cells: Sequence[Cell],
     settings: Adam,
     seed: int,
+    checkpoint: Checkpoint | None = None,
 ) -> FitResult:
     """Train each cell, and keep the weights of its epoch with the lowest validation NLL.
 
@@ -61,9 +63,13 @@ def fit(
         tracker = Tracker(network, cells, VAL_LOSS)
         labels, shuffler = labels_of(train), np.random.default_rng(seed)
         val_batches = _batched(np.arange(len(val.sizes)), settings.batch_size)
-        progress = Progress(settings.epochs, "epoch")
+        checkpoint = checkpoint or Checkpoint()
+        checkpoint.follow(train.device, network, optimiser, plateau, tracker)
+        progress = Progress(settings.epochs - tracker.epochs, "epoch")
         for epoch in range(1, settings.epochs + 1):
             order = epoch_order(labels, settings.balanced, shuffler)
+            if epoch <= tracker.epochs:  # resumed; the shuffler had to draw all the same
+                continue
             batches = _batched(order, settings.batch_size)
             logits = train_epoch(network, optimiser, train, batches).cpu().numpy()
             measures = {
@@ -78,6 +84,7 @@ def fit(
             if tracker.all_diverged or (stalled and epoch > settings.min_epochs):
                 break
             plateau.step(measures["val_loss"].item())
+            checkpoint.save_if_due()
     return tracker.result(spec, train.width)
 
 

@@ -1,0 +1,7 @@
+from bagbench.figures.examples import write_examples
+from bagbench.job import running
+
+with running(globals()) as job:
+    runs = zip(job.params.runs, job.input.patches, strict=True)
+    patches = {(run["model"], run["fold"]): file for run, file in runs}
+    write_examples(job.output[0], job.input.slides, job.input.splits, patches, job.params.named)

@@ -1,0 +1,13 @@
+from bagbench.evaluation.new_slides import predict_cohort
+from bagbench.job import running
+from bagbench.training.device import claim_device
+
+with running(globals()) as job:
+    predict_cohort(
+        job.input.weights,
+        job.input.table,
+        next(iter(job.input.trained_on), None),
+        job.params.skip_bad_slides,
+        dict(job.output.items()),
+        claim_device(job.config["fit"]["device"], job.threads),
+    )

@@ -1,0 +1,13 @@
+from bagbench.config.slides import Localisation
+from bagbench.evaluation.patch_truth import read_truth
+from bagbench.evaluation.slide_scores import Run, score_model
+from bagbench.formats import write_frame
+from bagbench.job import running
+
+with running(globals()) as job:
+    files = zip(job.params.runs, job.input.slides, job.input.patches, strict=True)
+    runs = [Run(run["fold"], run["seed"], slides, patches) for run, slides, patches in files]
+    settings = Localisation(**job.params.localisation)
+    tables = score_model(runs, read_truth(job.input.truth), settings, job.params.draws)
+    for name, table in tables.items():
+        write_frame(job.output[name], table, "measures")

@@ -1,0 +1,206 @@
+"""The figures and tables that a cohort's study has, with their captions and caveats."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bagbench.config.cohorts import Cohort
+from bagbench.config.slides import Adam, Grid, Slides
+from bagbench.errors import InputError
+from bagbench.models.registry import ModelSpec, entry, label_of
+from bagbench.names import encode
+from bagbench.planning.catalogue import Chapter, Exhibit
+from bagbench.slides.inventory import Inventory
+
+PUBLISHED_FILE = "evaluation/published/bayes_mil_camelyon16.csv"
+
+_SCALING = (
+    "Bayes-MIL's attention is shown as it is. The other models' scores have no absolute scale and "
+    "are min-max scaled per slide, so some patch reaches 1 even on a negative slide."
+)
+_CHOICE = (
+    "Validation slides chose each fold's map, threshold and temperature. In parentheses is the "
+    "paper's way, the best of them on the test slides, which is optimistic."
+)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    exhibit: Exhibit
+    function: str  # by its dotted name
+    files: dict[str, str]  # its arguments that are files in the cohort's folder
+    arguments: dict[str, Any]
+
+
+def reduced(study: Slides) -> str:
+    """How the settings fall short of the paper's protocol, or "" if they do not."""
+    folds = Slides.model_fields["folds"].default
+    trained = {m: study.training(m) for m in study.models if not entry(m).fits_itself}
+    epochs = min((training.protocol.epochs for training in trained.values()), default=Adam().epochs)
+    changed = [m for m, training in trained.items() if training.spec != ModelSpec(m).resolved()]
+    parts = [
+        *[f"{study.folds} of {folds} folds"] * (study.folds < folds),
+        *[f"{epochs} of {Adam().epochs} epochs"] * (epochs < Adam().epochs),
+        *[f"other options for {', '.join(map(label_of, changed))}"] * bool(changed),
+    ]
+    if "clam_t" in trained and len({c["temperature"] for c in trained["clam_t"].cells}) < len(
+        Grid().temperature
+    ):
+        parts.append("fewer temperatures for CLAM-T")
+    return f"Reduced run: {'; '.join(parts)}." if parts else ""
+
+
+def drawings(study: Slides, cohort: Cohort) -> dict[str, Drawing]:
+    """By name: `fig1` is `figures/slides_<cohort>_fig1`."""
+    found, bayes = {}, _bayes_models(study)
+    note = " ".join(filter(None, ["Generated slides." * (cohort.source == "demo"), reduced(study)]))
+
+    def add(name: str, title: str, caption: str, function: str, *files: str, **rest: Any) -> None:
+        exhibit = Exhibit("figure", f"figures/slides_{cohort.name}_{name}", title, caption)
+        tables = {file.split(".")[0]: file for file in files}
+        found[name] = Drawing(exhibit, function, tables, {"note": note, **rest})
+
+    if bayes:
+        add(
+            "fig1",
+            "Fig. 1: the ablation of Bayes-MIL",
+            "Above, the largest lesion of a positive test slide, outlined in green. Below, means "
+            f"over the folds with {_interval(study)}. P is patch level and S is slide level.",
+            "bagbench.figures.slide_maps.draw_ablation",
+            *("examples.parquet", "summary.csv"),
+            models=bayes,
+        )
+    add(
+        "fig2",
+        "Fig. 2: attention on a negative and a positive slide",
+        "Unless the config names others, these are the test slides of median size and of median "
+        f"tumour area. Outlines are green. {_SCALING}",
+        "bagbench.figures.slide_maps.draw_maps",
+        "examples.parquet",
+        models=study.models,
+    )
+    if study.variants:
+        add(
+            "fig3",
+            "Fig. 3: three posteriors over the weights",
+            "Bayes-MIL-Vis with multiplicative Gaussian noise, concrete dropout or a "
+            f"BatchEnsemble, predicting from {study.posteriors.samples} draws. A dot is a fold, "
+            "and a bar their mean.",
+            "bagbench.figures.slide_distributions.draw_posteriors",
+            "posteriors.csv",
+        )
+    add(
+        "fig6",
+        "Fig. 6: attention by the slide's label",
+        f"All patches of the test slides of all folds. {_SCALING}",
+        "bagbench.figures.slide_distributions.draw_attention",
+        *("histograms.csv", "facts.json"),
+    )
+    if bayes:
+        add(
+            "fig7",
+            "Fig. 7: uncertainty by the slide's label",
+            "All patches of the test slides of all folds. Total, data and model uncertainty are "
+            "min-max scaled together on each slide.",
+            "bagbench.figures.slide_distributions.draw_uncertainty",
+            *("histograms.csv", "facts.json"),
+        )
+    return found
+
+
+def tables(study: Slides, cohort: Cohort) -> dict[str, Exhibit]:
+    """By the name of their function in `bagbench.tables.slide_study`."""
+    is_16 = cohort.source == "camelyon16"
+    published = (
+        " Published values are for comparison only, and appear for a complete copy of CAMELYON16. "
+        "The paper quotes DSMIL's and TransMIL's slide-level values from the official test set."
+    ) * is_16
+    texts = {
+        "table1": (
+            "Table 1: localisation and classification",
+            f"Means over folds and seeds, ± s.d. P is patch level and S is slide level. {_CHOICE} "
+            "S-ECE pools the test slides in 15 bins; S-ECE per slide is the mean of |confidence − "
+            f"correct|, which is what the paper reports.{published}",
+        ),
+        "table2": ("Table 2: localisation by each map of Bayes-MIL", _CHOICE + published),
+        "intervals": (
+            "All metrics: means and intervals",
+            f"Means over folds and seeds, with {_interval(study)}. Lesion FROC is the CAMELYON16 "
+            "challenge's score, which the paper does not report.",
+        ),
+        "differences": (
+            "Differences: paired intervals",
+            f"Differences of means, with {_interval(study)} that both models share. "
+            "differences.csv in the cohort's folder has every pair of models.",
+        ),
+        "claims": (
+            "Claims: what the paper says of CAMELYON16",
+            "A claim holds if every comparison that it makes goes its way in our means, with maps "
+            "and thresholds chosen on validation slides. The intervals say how sure that is.",
+        ),
+    }
+    wanted = {"table2": _bayes_models(study), "differences": study.models[1:], "claims": is_16}
+    return {
+        name: Exhibit("table", f"tables/slides_{cohort.name}_{name}", title, caption)
+        for name, (title, caption) in texts.items()
+        if wanted.get(name, True)
+    }
+
+
+def cohort_chapter(study: Slides, cohort: Cohort) -> Chapter:
+    folder = f"slides/{cohort.name}"
+    heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]
+    notes = [
+        "These slides are generated. They show the workflow at work, and their numbers say nothing "
+        "of real tissue or of the paper's claims." * (cohort.source == "demo"),
+        reduced(study),
+        f"Each test slide's probability is in {folder}/predictions.csv. Heatmaps, GeoJSON for "
+        f"QuPath and the top patches are in {', '.join(heatmaps)}." * bool(heatmaps),
+    ]
+    return Chapter(
+        f"Bayes-MIL on the cohort '{cohort.name}'",
+        ("slides",),
+        list(filter(None, notes)),
+        [*tables(study, cohort).values(), *(d.exhibit for d in drawings(study, cohort).values())],
+        [*(f"{folder}/{name}.csv" for name in ("scores", "predictions", "splits")), *heatmaps],
+    )
+
+
+def named_examples(
+    study: Slides, cohort: str, studied: Sequence[str], inventory: Callable[[str], Inventory]
+) -> list[str]:
+    """The slides of one cohort among `heatmaps.examples`, which lists those of all."""
+    known = [slide.id for name in studied for slide in inventory(name).labelled]
+    for slide in study.heatmaps.examples:
+        if slide not in known:
+            raise InputError(
+                f"slides.heatmaps.examples names '{slide}', which is no labelled slide. Correct "
+                "it, and put an id of digits in quotes."
+            )
+    return [slide for slide in study.heatmaps.examples if slide in inventory(cohort).by_id]
+
+
+def priors(study: Slides) -> list[list[float]]:
+    """SDPR's priors on negative and on positive slides; none if no model has them."""
+    for model in study.models:
+        if "negative_prior" in (options := study.training(model).spec.options):
+            return [options["negative_prior"], options["positive_prior"]]
+    return []
+
+
+def priors_chapter() -> Chapter:
+    caption = (
+        "The logit-normal densities of eq. 6, with a tick at each percentile. A negative slide's "
+        "patches are held near 0; a positive slide's may go to either end."
+    )
+    exhibit = Exhibit("figure", "figures/slides_fig4", "Fig. 4: the priors of SDPR", caption)
+    return Chapter("Bayes-MIL's priors", ("slides",), exhibits=[exhibit])
+
+
+def _bayes_models(study: Slides) -> list[str]:
+    return [model for model in study.models if entry(model).module == "bayes_mil"]
+
+
+def _interval(study: Slides) -> str:
+    level, draws = study.bootstrap.level, study.bootstrap.draws
+    return f"{100 * level:g}% intervals from {draws} resamples of the patients"
