@@ -9,8 +9,8 @@ fit:
   threads: 1
 
 synthetic:
-  size_sweep: {n: [100, 398, 1000], delta: 2.0} # the paper has 11 sizes, up to 10,000
-  delta_sweep: {n: 400, delta: [1.0, 3.0]} # the paper has 10 shifts
+  size_sweep: {n: [100, 400, 1000], delta: 2.0} # the paper has 11 sizes, up to 10,000
+  delta_sweep: {n: 400, delta: [1.0, 2.0]} # the paper has 10 shifts
   models:
     - max_pred
     - mean_pred

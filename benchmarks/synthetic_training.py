@@ -34,7 +34,7 @@ def train_reference(name, train, val, epochs):
     bags, held = (part.features.split(part.sizes.tolist()) for part in (train, val))
     labels = torch.tensor(train.labels, dtype=torch.float32)
     trainer = reference.Trainer(reference.build(name, train.width), lr=0.01, penalty=0.01)
-    for epoch in sgd.epochs(len(bags), Sgd(epochs=epochs), seed=0):
+    for epoch in sgd.epochs(len(bags), Sgd(epochs=epochs), torch.Generator()):
         seen = [trainer.step([bags[i] for i in batch], labels[batch]) for batch in epoch]
         roc_auc_score(train.labels[epoch.ravel()], torch.cat(seen))
         with torch.no_grad():

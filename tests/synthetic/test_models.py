@@ -81,7 +81,7 @@ def test_cells_trained_together_match_the_reference(spec, norm, monkeypatch):
     ]
     settings = Sgd(epochs=2, batch_size=8, penalty_norm=norm)
     optimiser = sgd.StackedSgd(model, CELLS, settings)
-    for indices in np.concatenate(list(sgd.epochs(24, settings, 0))):
+    for indices in np.concatenate(list(sgd.epochs(24, settings, torch.Generator()))):
         batch = labelled(bags, indices)
         expected = [trainer.step(batch.split(batch.features), batch.labels) for trainer in plain]
         torch.testing.assert_close(
@@ -99,9 +99,11 @@ def test_a_whole_fit_matches_the_reference(spec):
     settings = Sgd(epochs=3, batch_size=8)
     result = sgd.fit(spec, train, val, cells, settings, seed=3)
     with seeded(3, train.device):
-        trainer = reference.Trainer(twin(spec, spec.build(WIDTH), 0), **cells[1])
+        start = spec.build(WIDTH)
+        stream = torch.Generator().set_state(torch.get_rng_state())
+    trainer = reference.Trainer(twin(spec, start, 0), **cells[1])
     rows = result.history.query("lr == 0.01").itertuples()
-    for row, epoch in zip(rows, sgd.epochs(20, settings, 3), strict=True):
+    for row, epoch in zip(rows, sgd.epochs(20, settings, stream), strict=True):
         batches = [labelled(train, indices) for indices in epoch]
         seen = torch.cat([trainer.step(b.split(b.features), b.labels) for b in batches])
         with torch.no_grad():

@@ -38,7 +38,9 @@ class Claim:
     def verdict(self, results: Results) -> tuple[Verdict, str]:
         points = pd.concat(
             [
-                _points(results.summary.query("budget in ['full', 'reduced']"), self.trained, "n"),
+                _points(
+                    results.summary.query("budget not in ['smoke', 'modified']"), self.trained, "n"
+                ),
                 _points(results.handcrafted.assign(budget="full"), self.handcrafted, "r"),
             ]
         )

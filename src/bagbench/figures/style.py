@@ -85,6 +85,11 @@ def drawing(
     with mpl.rc_context(_RC):
         figure = Figure(figsize=(width, height))
         yield figure
+        # Lay out once, and pin the legends: they would follow the edge as the note moves it.
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+        for legend in figure.legends:
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
         if note:
             lines = textwrap.fill(note, int(width * 19))
             figure.text(0.01, -0.01, lines, fontsize=6.5, color=NOTE_COLOUR, va="top")

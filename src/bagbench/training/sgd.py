@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from bagbench.models.interface import Stack, run
 from bagbench.models.registry import ModelSpec, entry
 from bagbench.names import Cell
 from bagbench.progress import Progress
+from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.device import seeded
 from bagbench.training.direct import fit_directly
 from bagbench.training.history import VAL_AUROC
@@ -31,6 +33,7 @@ def fit(
     cells: Sequence[Cell],
     settings: Sgd,
     seed: int,
+    checkpoint: Checkpoint | None = None,
 ) -> FitResult:
     """Train each cell (an `lr` and a `penalty`), and keep the weights of its best epoch.
 
@@ -44,13 +47,18 @@ def fit(
 
     with seeded(seed, train.device):
         network = model.build(train.width, len(cells)).to(train.device)
+        stream = torch.Generator().set_state(torch.get_rng_state())
         train, val = _summarised(network, train), _summarised(network, val)
         labels, val_batches = labels_of(train), list(in_order(val))
         targets = torch.tensor(labels, dtype=torch.float32, device=train.device)
         optimiser = StackedSgd(network, cells, settings)
         tracker = Tracker(network, cells, VAL_AUROC)
-        progress, step = Progress(settings.total_steps(len(labels)), "step"), 0
-        for epoch in epochs(len(labels), settings, seed):
+        checkpoint = checkpoint or Checkpoint()
+        checkpoint.follow(train.device, network, optimiser, tracker)
+        total = settings.total_steps(len(labels))
+        step = min(total, tracker.epochs * settings.steps_per_epoch(len(labels)))
+        progress = Progress(total - step, "step")
+        for epoch in islice(epochs(len(labels), settings, stream), tracker.epochs, None):
             network.train()
             outputs = []
             epoch_targets = targets[torch.from_numpy(epoch).to(train.device)]
@@ -64,15 +72,21 @@ def fit(
             tracker.record(step, measures, measures["train_auroc"] > measures["val_auroc"])
             if tracker.all_diverged:
                 break
+            checkpoint.save_if_due()
     return tracker.result(model, train.width)
 
 
-def epochs(bags: int, settings: Sgd, seed: int) -> Iterator[NDArray[np.int64]]:
-    """Each epoch's batches, as (steps, batch size) bag indices, until the budget is spent."""
-    shuffler = np.random.default_rng(seed)
+def epochs(bags: int, settings: Sgd, stream: torch.Generator) -> Iterator[NDArray[np.int64]]:
+    """Each epoch's batches, as (steps, batch size) bag indices, until the budget is spent.
+
+    These are the authors' batches. Their three `DataLoader`s draw four seeds an epoch from the
+    stream that initialised the model, and the second of those shuffles the training set.
+    """
     size, steps = min(bags, settings.batch_size), settings.steps_per_epoch(bags)
     for left in range(settings.total_steps(bags), 0, -steps):
-        yield shuffler.permutation(bags)[: size * min(steps, left)].reshape(-1, size)
+        seeds = torch.empty(4, dtype=torch.int64).random_(generator=stream)
+        order = torch.randperm(bags, generator=torch.Generator().manual_seed(int(seeds[1])))
+        yield order.numpy()[: size * min(steps, left)].reshape(-1, size)
 
 
 class StackedSgd:
@@ -91,6 +105,13 @@ class StackedSgd:
             self._weights[0].new_tensor([[cell[axis]] for cell in cells])
             for axis in ("lr", "penalty")
         )
+
+    def state_dict(self) -> list[Tensor]:
+        return self._velocities
+
+    def load_state_dict(self, state: Sequence[Tensor]) -> None:
+        for velocity, saved in zip(self._velocities, state, strict=True):
+            velocity.copy_(saved)
 
     def step(self, batch: Batch) -> Tensor:
         """Learn from a labelled batch, and return the (B, C) logits from before the step."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -53,6 +53,8 @@ class FitResult:
 
 
 class Tracker:
+    _ARRAYS = ("_merit", "_eligible", "best_epoch", "diverged_epoch")
+
     def __init__(self, model: nn.Module, cells: Sequence[Cell], criterion: Criterion) -> None:
         self._model, self._cells, self._criterion = model, cells, criterion
         self._epochs: list[dict[str, NDArray[np.generic]]] = []
@@ -66,6 +68,23 @@ class Tracker:
     def all_diverged(self) -> bool:
         return bool(self.diverged_epoch.all())
 
+    @property
+    def epochs(self) -> int:
+        return len(self._epochs)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "epochs": [{name: v.tolist() for name, v in row.items()} for row in self._epochs],
+            "states": self._states,
+            **{name: getattr(self, name).tolist() for name in self._ARRAYS},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._epochs = [{name: np.array(v) for name, v in row.items()} for row in state["epochs"]]
+        self._states = state["states"]
+        for name in self._ARRAYS:
+            getattr(self, name)[:] = state[name]
+
     def record(
         self, step: int, measures: Mapping[str, ArrayLike], eligible: ArrayLike = True
     ) -> None:
@@ -74,7 +93,7 @@ class Tracker:
         A cell has diverged once a measure named `*_loss` is not finite; its earlier epochs still
         count. An `eligible` epoch beats any that is not, and the earlier of two equals stays.
         """
-        epoch = len(self._epochs) + 1
+        epoch = self.epochs + 1
         columns = {"epoch": epoch, "step": step, **measures}
         row = {name: np.full(len(self._cells), value) for name, value in columns.items()}
         self._epochs.append(row)

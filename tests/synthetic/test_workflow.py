@@ -1,0 +1,117 @@
+"""A tiny real run of the synthetic study."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import bagbench
+
+ROOT = Path(__file__).parents[2]
+TINY = {
+    "name": "tiny",
+    "fit": {"cells_per_job": 2},
+    "synthetic": {
+        "data": {"m": 8},
+        "n_test": 120,
+        "seeds": [0, 1],
+        "size_sweep": {"n": [60], "delta": 2},
+        "delta_sweep": {"n": 60, "delta": [2.0]},
+        "models": ["smap_pred"],
+        "steps": 15,
+        "grid": {"lr": [0.1], "penalty": [0.1, 0.01, 0]},
+        "handcrafted": {"r": [3], "delta": [1, 2]},
+        "bootstrap": {"draws": 100},
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def run(snakemake, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a folder")
+    return folder, snakemake(folder, config=TINY).stdout
+
+
+@pytest.fixture
+def study(run):
+    return run[0] / "results/tiny/synthetic"
+
+
+def test_the_run_says_where_its_page_is_and_a_second_does_nothing(run, snakemake):
+    folder, output = run
+    assert str(folder / "results/tiny/index.html") in output
+    assert "Nothing to be done" in snakemake(folder, config=TINY).stdout
+
+
+def test_the_page_shows_every_figure_and_table(run):
+    out = run[0] / "results/tiny"
+    page = (out / "index.html").read_text(encoding="utf-8")
+    for figure in ("1", "2", "A1", "B1", "B2", "B3", "C1"):
+        assert f'href="figures/synthetic_fig{figure}.pdf"' in page
+    assert page.count("data:image/png") == len(list(out.glob("figures/*.png")))
+    assert page.count("<table>") - 1 == len(list(out.glob("tables/*.tex")))
+    assert all((out / link).is_file() for link in re.findall(r'href="([^#"]+)"', page))
+    assert "smoke runs of 15 steps" in page
+
+
+def test_scores_follow_from_the_stored_files(study):
+    scores = pd.read_csv(study / "scores.csv")
+    assert scores["model"].tolist() == ["bayes", "bayes", "smap_pred", "smap_pred"]
+    test = bagbench.read_bags(study / "bags/test/delta2.parquet")
+    bayes = roc_auc_score(test.labels, bagbench.bayes_log_odds(test))
+    assert scores["test_auroc"][0] == pytest.approx(bayes)
+    for row in scores[2:].itertuples():
+        name = f"smap_pred/n60_delta2_seed{row.seed}"
+        packs = sorted((study / "fits" / name).iterdir())
+        assert [pack.name for pack in packs] == ["lr0.1_penalty0", "lr0.1_penalty0.1+0.01"]
+        history = pd.concat(pd.read_parquet(pack / "history.parquet") for pack in packs)
+        assert row.val_auroc == pytest.approx(history.query("best")["val_auroc"].max())
+        logits = bagbench.predict(bagbench.load_model(study / f"chosen/{name}.safetensors"), test)
+        stored = pd.read_parquet(study / f"predictions/{name}.parquet")
+        assert stored["logit"].tolist() == pytest.approx(logits, abs=1e-5)
+        assert row.test_auroc == pytest.approx(roc_auc_score(test.labels, logits))
+
+    ours = scores["test_auroc"][2:].to_numpy()
+    differences = pd.read_csv(study / "differences.csv")
+    assert differences["mean"].tolist() == pytest.approx(bayes - ours, abs=0.02)
+    assert differences.eval("low < mean < high").all()
+    summary = pd.read_csv(study / "summary.csv").iloc[1]
+    assert (summary["test_auroc"], summary["sd"]) == pytest.approx((ours.mean(), ours.std(ddof=1)))
+
+
+def test_other_data_gets_no_published_values_and_no_verdicts(study):
+    tables = study.parent / "tables"
+    assert pd.read_csv(tables / "synthetic_auroc.csv")["published_auroc"].isna().all()
+    assert set(pd.read_csv(tables / "synthetic_claims.csv")["verdict"]) == {"not run at this scale"}
+
+
+def test_a_bad_config_stops_before_any_job(snakemake, tmp_path):
+    done = snakemake(tmp_path, config="synthetic: {data: {r: 20}}", check=False)
+    assert done.returncode != 0
+    assert "settings.yaml" in done.stdout
+    assert "r = 20 exceeds s_low = 15" in done.stdout
+    assert "Traceback" not in done.stdout
+    assert not (tmp_path / "results").exists()
+
+
+def test_the_paper_preset_has_a_job_per_cell(snakemake, tmp_path):
+    target = "results/paper/synthetic/predictions/transmil/n10000_delta2_seed0.parquet"
+    output = snakemake(tmp_path, target, "-n", "--configfile", ROOT / "presets/paper.yaml").stdout
+    assert re.search(r"^fit_synthetic +32$", output, re.MULTILINE)
+    assert len(re.findall(r"resources:.*gpu=1", output)) == 32
+
+
+def test_planning_figures_and_tables_import_no_torch():
+    program = """
+import importlib, pkgutil, sys
+for package in ("config", "planning", "figures", "tables", "page"):
+    path = importlib.import_module(f"bagbench.{package}").__path__
+    for module in pkgutil.walk_packages(path, f"bagbench.{package}."):
+        importlib.import_module(module.name)
+print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
