@@ -1,6 +1,26 @@
-# The resolved config, and the page that shows everything.
+# The resolved config, the provenance, and the page that shows everything.
 
 from dataclasses import asdict
+
+from bagbench.planning.captions import caption_file
+
+
+def reported_exhibits():
+    """Every exhibit's files; the first of each goes into `snakemake --report`, with its caption."""
+    files = []
+    for chapter in catalogue.chapters:
+        for exhibit in chapter.exhibits:
+            first, *others = (f"{OUT}/{file}" for file in exhibit.files)
+            if workflow.is_main_process:
+                first = report(
+                    first,
+                    caption=caption_file(exhibit.caption),
+                    category=chapter.title,
+                    subcategory=f"{exhibit.kind.capitalize()}s",
+                    labels={"Title": exhibit.title},
+                )
+            files += [first, *others]
+    return files
 
 
 rule write_config:
@@ -13,14 +33,33 @@ rule write_config:
         ENV
     params:
         settings=settings.model_dump(mode="json"),
+        code=code("write_config"),
     script:
         "../scripts/write_config.py"
 
 
+rule write_provenance:
+    input:
+        catalogue.target(),
+    output:
+        f"{OUT}/provenance.json",
+    log:
+        f"{LOGS}/write_provenance.log",
+    localrule: True
+    conda:
+        ENV
+    params:
+        settings=rules.write_config.params.settings,
+        code=code("write_provenance"),
+    script:
+        "../scripts/write_provenance.py"
+
+
 rule write_index:
     input:
-        exhibits=catalogue.exhibits(),
+        exhibits=reported_exhibits(),
         config=rules.write_config.output[0],
+        provenance=rules.write_provenance.output[0],
     output:
         f"{OUT}/index.html",
     log:

@@ -5,9 +5,10 @@ from bagbench.job import running
 from bagbench.models.registry import ModelSpec
 from bagbench.synthetic import streams
 from bagbench.training import sgd
+from bagbench.training.checkpoint import checkpoint_of
 from bagbench.training.device import claim_device
 
-with running(globals()) as job:
+with running(globals()) as job, checkpoint_of(job) as checkpoint:
     device = claim_device(job.config["fit"]["device"], job.threads)
     result = sgd.fit(
         ModelSpec(**job.params.model),
@@ -16,5 +17,6 @@ with running(globals()) as job:
         job.params.cells,
         Sgd(**job.params.sgd),
         streams.model(job.params.seed),
+        checkpoint,
     )
     result.write(job.output.history, job.output.weights)

@@ -1,1 +1,45 @@
-"""bagbench: how far is a multiple instance learning method from the best possible?"""
+"""bagbench: how far is a multiple instance learning method from the best possible?
+
+The names are imported on first use, because most of them need torch and planning must not.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bagbench.api import fit, load_model, predict
+    from bagbench.bags.batch import Batch
+    from bagbench.bags.store import Bags, read_bags, write_bags
+    from bagbench.cli import snakefile
+    from bagbench.config.synthetic import ShiftedMean
+    from bagbench.errors import InputError
+    from bagbench.metrics import auroc
+    from bagbench.models.interface import Output, SelfFitting
+    from bagbench.synthetic.bayes import bayes_log_odds
+    from bagbench.synthetic.generator import generate
+
+_HOMES = {
+    "api": ("fit", "load_model", "predict"),
+    "bags.batch": ("Batch",),
+    "bags.store": ("Bags", "read_bags", "write_bags"),
+    "cli": ("snakefile",),
+    "config.synthetic": ("ShiftedMean",),
+    "errors": ("InputError",),
+    "metrics": ("auroc",),
+    "models.interface": ("Output", "SelfFitting"),
+    "synthetic.bayes": ("bayes_log_odds",),
+    "synthetic.generator": ("generate",),
+}
+
+__all__ = [
+    "Bags", "Batch", "InputError", "Output", "SelfFitting", "ShiftedMean", "auroc",
+    "bayes_log_odds", "fit", "generate", "load_model", "predict", "read_bags", "snakefile",
+    "write_bags",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"bagbench.{module}"), name)
+    raise AttributeError(f"module 'bagbench' has no attribute '{name}'")

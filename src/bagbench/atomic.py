@@ -13,23 +13,36 @@ StrPath = str | os.PathLike[str]
 
 
 @contextmanager
+def disk_space(path: StrPath) -> Iterator[None]:
+    """Say plainly when writing to `path` has filled the disk or the quota."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"{path}: the disk is full. Free some space and run the same command again."
+        ) from error
+
+
+@contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` once the block has ended without an error.
 
     The temporary file keeps the suffix, for writers that choose a format by it.
     """
     target = Path(path)
-    partial = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
+    prefix = f".partial-{uuid.uuid5(uuid.NAMESPACE_URL, target.name).hex[:16]}"
+    partial = target.with_name(f"{prefix}-{uuid.uuid4().hex[:16]}{target.suffix}")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        partial.replace(target)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise InputError(
-                f"{target}: the disk is full. Free some space and run the same command again."
-            ) from error
-        raise
+        with disk_space(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            for abandoned in target.parent.glob(f"{prefix}-*"):  # by a writer that was killed
+                abandoned.unlink(missing_ok=True)
+            yield partial
+            with partial.open("rb") as written:
+                os.fsync(written.fileno())  # a network disk may report being full only now
+            partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,5 +1,6 @@
 """What every script in `scripts/` does around its call into the package."""
 
+import gc
 import logging
 import sys
 import traceback
@@ -8,7 +9,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from bagbench.atomic import disk_space
 from bagbench.errors import InputError
+from bagbench.provenance.record import write_record
+
+
+def _root(job: Any) -> Path:
+    """`results/<name>`, wherever a workflow that uses ours as a module has put it."""
+    return next(
+        folder.parent
+        for folder in reversed(Path(job.log[0]).parents)
+        if folder.name == "logs" and folder.parent.parent.name == "results"
+    )
+
+
+def beside_log(job: Any, folder: str, suffix: str) -> Path:
+    """A path of the job's own under `results/<name>/<folder>/`, named as its log is."""
+    root = _root(job)
+    return root / folder / Path(job.log[0]).relative_to(root / "logs").with_suffix(suffix)
 
 
 @contextmanager
@@ -16,8 +34,9 @@ def running(namespace: dict[str, Any]) -> Iterator[Any]:
     """Yield the job that Snakemake put among a script's `globals()`.
 
     Messages go to the terminal and to the job's log. An `InputError` ends the job with its
-    message alone.
+    message alone. A job that succeeds leaves a record for the run's provenance.
     """
+    gc.freeze()  # torch's modules are no garbage, and walking them costs each job half a second
     job = namespace["snakemake"]
     log = logging.getLogger("bagbench")
     log.setLevel(logging.INFO)
@@ -26,10 +45,14 @@ def running(namespace: dict[str, Any]) -> Iterator[Any]:
     terminal = logging.StreamHandler()
     terminal.setFormatter(logging.Formatter(f"[{title}] %(message)s"))
     log.addHandler(terminal)
-    Path(job.log[0]).parent.mkdir(parents=True, exist_ok=True)
-    log.addHandler(logging.FileHandler(job.log[0], mode="w", encoding="utf-8"))
+    logging.raiseExceptions = False  # a log on a full disk must not bury the message
     try:
-        yield job
+        with disk_space(job.log[0]):
+            Path(job.log[0]).parent.mkdir(parents=True, exist_ok=True)
+            log.addHandler(logging.FileHandler(job.log[0], encoding="utf-8"))
+        with disk_space(_root(job)):
+            yield job
+        write_record(beside_log(job, "records", ".json"), _root(job), job.input, job.output)
     except InputError as error:
         log.error("Error: %s", error)
         sys.exit(1)

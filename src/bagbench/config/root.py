@@ -8,8 +8,9 @@ import yaml
 from pydantic import Field, ValidationError, model_validator
 
 from bagbench.atomic import StrPath
+from bagbench.config.gap import Gap
 from bagbench.config.messages import problems
-from bagbench.config.section import Count, FolderName, Section
+from bagbench.config.section import Count, FolderName, NonNegative, Section
 from bagbench.config.slides import Slides
 from bagbench.config.synthetic import Synthetic
 from bagbench.errors import InputError
@@ -23,17 +24,21 @@ class Fit(Section):
         1, description="Grid cells of a synthetic fit that train together in one job."
     )
     threads: Count = Field(1, description="CPU threads per job that runs a model.")
+    checkpoint_seconds: NonNegative = Field(
+        300, description="How often a fit saves its state, to resume from if it is stopped."
+    )
 
 
 class Config(Section):
     name: FolderName = Field("run", description="Outputs go under `results/<name>/`.")
     fit: Fit = Fit()
     synthetic: Synthetic | None = Field(None, description="The synthetic study; off if left out.")
+    gap: Gap | None = Field(None, description="The gap benchmark; off if left out.")
     slides: Slides | None = Field(None, description="The slide study; off if left out.")
 
     @model_validator(mode="after")
     def _check_studies(self) -> Self:
-        if self.synthetic is None and self.slides is None:
+        if self.synthetic is None and self.gap is None and self.slides is None:
             raise ValueError(
                 "no study is turned on. Add a `synthetic` or a `slides` section; "
                 "`synthetic: {}` is the published experiment"

@@ -1,8 +1,8 @@
 """Fills the page's template."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,15 @@ from bagbench.tables.render import read_markdown
 
 
 def write_index(
-    path: StrPath, name: str, chapters: Sequence[Mapping[str, Any]], config: StrPath
+    path: StrPath,
+    name: str,
+    chapters: Sequence[Mapping[str, Any]],
+    config: StrPath,
+    provenance: StrPath,
 ) -> None:
     """Write the page. `chapters` are the catalogue's, as dicts, with stems relative to `path`."""
-    root = Path(path).parent
+    root, made = Path(path).parent, json.loads(Path(provenance).read_bytes())
+    files = made["files"].items()
     templates = Environment(
         loader=PackageLoader("bagbench.page", "."),
         autoescape=True,
@@ -29,7 +34,10 @@ def write_index(
         name=name,
         chapters=chapters,
         config=Path(config).read_text(encoding="utf-8"),
-        version=version("bagbench"),
+        provenance=made,
+        sources=[(source["file"], source["sha256"]) for source in made["sources"]],
+        bags=[file for file in files if "/bags/" in file[0]],
+        weights=[file for file in files if file[0].endswith(".safetensors")],
         picture=lambda stem: base64.b64encode((root / f"{stem}.png").read_bytes()).decode(),
         table=lambda stem: read_markdown(root / f"{stem}.md"),
         link=lambda file: "/".join(map(encode, file.split("/"))),

@@ -11,7 +11,16 @@ _SOURCE = Path(__file__).parents[2]
 # These decide no result, or decide it through values that a rule has in its params.
 _NEUTRAL = tuple(
     f"bagbench.{name}."
-    for name in ("atomic", "config", "errors", "job", "models.registry", "planning", "progress")
+    for name in (
+        "atomic",
+        "config",
+        "errors",
+        "job",
+        "models.registry",
+        "planning",
+        "progress",
+        "training.checkpoint",
+    )
 )
 
 

@@ -1,27 +1,60 @@
 """Where a job runs its model."""
 
-from collections.abc import Iterator
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 
 from bagbench.errors import InputError
 
+_log = logging.getLogger(__name__)
+_held: list[BaseFileLock] = []  # until the process ends, however it ends
+
 
 def claim_device(setting: str, threads: int) -> torch.device:
-    """Set this process up for a job, and resolve `fit.device`."""
+    """Set this process up for a job, and resolve `fit.device`. A job has its GPU to itself."""
     torch.set_flush_denormal(True)  # strong penalties breed denormal numbers, which are slow
     torch.set_num_threads(threads)
     if setting == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():
-        return torch.device("cuda")
+        gpus = range(torch.cuda.device_count())
+        index = claim_one([str(torch.cuda.get_device_properties(gpu).uuid) for gpu in gpus])
+        torch.cuda.set_device(index)
+        return torch.device("cuda", index)
     if setting == "cuda":
         raise InputError(
             "fit.device is 'cuda', but torch finds no GPU here. Run on a machine with one, or set "
             "fit.device to 'cpu' or 'auto'."
         )
+    if os.environ.get("CUDA_VISIBLE_DEVICES"):
+        _log.warning("This job was given a GPU that torch cannot use, so it runs on the CPU.")
     return torch.device("cpu")
+
+
+def claim_one(devices: Sequence[str]) -> int:
+    """Lock the first of these devices that no other job of this user holds, waiting if need be.
+
+    On one machine Snakemake only counts GPUs, and does not say which one a job is to take.
+    """
+    folder = Path(tempfile.gettempdir(), f"bagbench-gpus-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    while True:
+        for index, device in enumerate(devices):
+            lock = FileLock(folder / f"{device}.lock")
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            _held.append(lock)
+            return index
+        time.sleep(0.2)
 
 
 @contextmanager

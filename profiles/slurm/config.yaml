@@ -1,0 +1,16 @@
+# A Slurm cluster:  snakemake --profile profiles/slurm
+# Each rule asks for its own GPU, memory and run time, and for more of the last two on a retry.
+executor: slurm
+jobs: 200
+local-cores: 2
+retries: 2
+latency-wait: 60
+# Unlike the default, sacct, this also works on a cluster that keeps no accounts.
+slurm-status-command: squeue
+
+default-resources:
+  # The site's settings. Leave one out to take the cluster's default.
+  # slurm_account: my_project
+  # slurm_partition: my_partition
+  mem_mb: 4000 * 2 ** (attempt - 1)
+  runtime: 30 * 2 ** (attempt - 1)

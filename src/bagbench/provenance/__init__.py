@@ -1,0 +1,1 @@
+"""Where results came from: each job leaves a record, and one job follows them back."""

@@ -1,0 +1,83 @@
+"""GPUs, cluster resources and the conda environment."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from bagbench.planning import resources
+from bagbench.planning.gpus import count_gpus
+from bagbench.training import device
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def three_gpus(tmp_path, monkeypatch):
+    program = tmp_path / "nvidia-smi"
+    program.write_text('#!/bin/sh\nfor n in 0 1 2; do echo "GPU $n: Stand-in"; done\n')
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def test_only_visible_gpus_are_counted(three_gpus, monkeypatch):
+    assert count_gpus() == 3
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")
+    assert count_gpus() == 2
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(SystemExit, match="needs a GPU"):
+        count_gpus()
+
+
+def test_the_gpu_profile_offers_every_gpu(three_gpus, snakemake, tmp_path):
+    arguments = ("results/run/config.yaml", "--profile", ROOT / "profiles/gpu")
+    assert "gpu=3" in snakemake(tmp_path, *arguments, config={"synthetic": {}}).stdout
+
+
+def test_a_held_device_is_passed_over_and_a_killed_job_frees_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(device, "_held", [])
+    program = (
+        "from bagbench.training.device import claim_one as c; print(c('ab'), flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", program], **pipes) as other:
+        assert other.stdout.readline() == "0\n"
+        assert device.claim_one("ab") == 1
+        other.kill()
+    assert device.claim_one("ab") == 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_claimed_gpu_becomes_the_current_one(monkeypatch):
+    monkeypatch.setattr(device, "_held", [])
+    assert device.claim_device("cuda", 1) == torch.zeros(1, device="cuda").device
+
+
+def test_requests_grow_with_the_job_and_with_each_retry():
+    small, large = (
+        resources.fitting("transmil", 768, 1, 1000 * (n // 64), 1920, n * 30 * 768, gpu=True)
+        for n in (100, 10_000)
+    )
+    assert large.mem_mb(1) > small.mem_mb(1) + 900  # the features alone are 920 MB
+    assert large.runtime(1) > 5 * small.runtime(1)
+    assert (small.mem_mb(2), small.runtime(3)) == (2 * small.mem_mb(1), 4 * small.runtime(1))
+    assert large.runtime(10) == 24 * 60
+
+
+def test_the_conda_environment_has_the_pinned_dependencies():
+    pins = (ROOT / "envs/constraints.txt").read_text().lower().replace("_", "-").splitlines()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needed = {re.match(r"[\w-]+", name)[0] for name in project["dependencies"]}
+    listed = yaml.safe_load((ROOT / "envs/bagbench.yaml").read_text())["dependencies"][-1]["pip"]
+    assert set(listed) <= set(pins)
+    assert {pin.split("==")[0] for pin in listed} == {n for n in needed if "snakemake" not in n}

@@ -1,0 +1,85 @@
+import pandas as pd
+import pytest
+import torch
+
+import bagbench
+from bagbench.bags.batch import LoadedBags
+from bagbench.config.slides import Adam
+from bagbench.config.synthetic import Sgd
+from bagbench.models.registry import ModelSpec
+from bagbench.training import adam, sgd
+from bagbench.training.checkpoint import Checkpoint
+
+CELLS = [{"lr": 0.1, "penalty": 0.01}, {"lr": 0.01, "penalty": 0.0}]
+FITS = {
+    "sgd stack": (sgd.fit, "smap_emb", CELLS, Sgd(steps=11, batch_size=8)),
+    "sgd with dropout": (sgd.fit, "clam", CELLS[:1], Sgd(epochs=6, batch_size=8)),
+    "adam": (
+        adam.fit,
+        "bayes_mil_vis",
+        [{"lr": 0.01}],
+        Adam(epochs=6, batch_size=8, plateau_patience=1, standardise=True),
+    ),
+}
+
+
+class StoppedError(Exception):
+    pass
+
+
+class Fragile(Checkpoint):
+    """Counts the epochs that it sees, and may stop the fit just after saving one."""
+
+    def __init__(self, path, key="same", stop_at=None):
+        super().__init__(path, key)
+        self.seen, self.stop_at = 0, stop_at
+
+    def save_if_due(self):
+        super().save_if_due()
+        self.seen += 1
+        if self.seen == self.stop_at:
+            raise StoppedError
+
+
+def fit(name, checkpoint, device="cpu"):
+    protocol, model, cells, settings = FITS[name]
+    data = bagbench.ShiftedMean(m=8, s_low=5, s_high=9)
+    train, val = (LoadedBags.of(bagbench.generate(data, 16, 2.0, s), device) for s in (0, 1))
+    return protocol(ModelSpec(model), train, val, cells, settings, 0, checkpoint)
+
+
+@pytest.mark.parametrize("name", FITS)
+@pytest.mark.parametrize(
+    "device",
+    [
+        "cpu",
+        pytest.param(
+            "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+        ),
+    ],
+)
+def test_a_resumed_fit_equals_one_never_stopped(name, device, tmp_path):
+    whole = fit(name, None, device)
+    for _ in range(2):
+        with pytest.raises(StoppedError):
+            fit(name, Fragile(tmp_path / "state.pt", stop_at=2), device)
+    last = Fragile(tmp_path / "state.pt")
+    resumed = fit(name, last, device)
+    assert last.seen == 2
+    slack = 0 if device == "cpu" else 1e-4
+    pd.testing.assert_frame_equal(resumed.history, whole.history, atol=slack, rtol=0)
+    torch.testing.assert_close(
+        resumed.weights.states, whole.weights.states, atol=slack, rtol=0, check_device=False
+    )
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_state_from_another_fit_or_damaged_is_not_used(tmp_path, damaged):
+    path = tmp_path / "state.pt"
+    with pytest.raises(StoppedError):
+        fit("sgd stack", Fragile(path, stop_at=2))
+    if damaged:
+        path.write_bytes(path.read_bytes()[:500])
+    fresh = Fragile(path, key="same" if damaged else "other")
+    fit("sgd stack", fresh)
+    assert fresh.seen == 6
