@@ -112,6 +112,18 @@ def test_every_layout_of_camelyon17_gives_the_same_cohort(cohort):
     assert cohort(source="camelyon17", path="a", itc="normal").slides[1].label == 0
 
 
+@pytest.mark.parametrize(
+    "table", ["Macro,Tumor,test_001", "center,image,class,type\n0,test_001,,1"]
+)
+def test_reference_columns_may_come_in_any_order(cohort, table):
+    assert cohort(["s/test_001.tif"], table, source="camelyon16").slides[0].label == 1
+
+
+def test_a_mistyped_id_in_the_reference_is_refused(cohort):
+    with pytest.raises(InputError, match="row 2: the label 'Normal' has no id"):
+        cohort(["s/test_001.tif"], "test_001,Tumor\ntest_02,Normal", source="camelyon16")
+
+
 def test_the_real_camelyon16_labels(cohort, real_data):
     table = (real_data / "camelyon16/reference.csv").read_text()
     files = [f"s/{line.split(',')[0]}" for line in table.splitlines()[1:]]

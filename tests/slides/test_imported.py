@@ -140,6 +140,19 @@ def test_every_form_of_an_instance_table_gives_the_same_bags(cohort, form):
     np.testing.assert_array_equal(InstanceTable(path).bags()["01"].features, FEATURES[[0, 2, 3]])
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('1,a,0.5,3\n0,b,1,"1,200"', "'0.5' in row 1 and '1,200' in row 2"),
+        ("1,a,#REF!,3\n0,b,1,2", "row 1, column 3: '#REF!' is not a number"),
+    ],
+)
+def test_an_unclear_number_is_refused(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        InstanceTable(str(tmp_path / "t.csv")).bags()
+
+
 def test_the_real_musk_table(cohort, real_data):
     path = str(real_data / "musk/musk1.csv")
     found = cohort(source="features", path=path)

@@ -43,6 +43,7 @@ SAVED = {
     "spaces": CLEAN.replace(",", " , "),
     "header": CLEAN.replace("slide_id,case_id,label,mpp", "Slide ID,PatientId,LABEL,MPP"),
     "words": CLEAN.replace("p1,1", "p1,Tumor").replace("p2,1", "p2,tumour").replace(",0,", ",no,"),
+    "odd characters": CLEAN.replace("p1,1", "p1\0,\uff11").replace("001", "\u200b001\xa0"),
     "floats": CLEAN.replace(",1,", ",1.0,").replace(",0,", ",0.0,NA"),
     "extensions": CLEAN.replace("001", "001.svs").replace("1e5", "D:\\scans\\1E5.tif"),
     "kept as text": CLEAN.replace("001", "'001").replace("1e5", '="1e5"'),
@@ -81,6 +82,10 @@ def test_what_a_csv_writer_saves_is_read_back(tmp_path_factory, rows, separator,
     with path.open("w", encoding=encoding, newline="") as file:
         csv.writer(file, delimiter=separator).writerows(rows)
     assert [row.cells for row in next(sheet.read_sheets(path))] == rows
+
+
+def test_a_space_of_another_kind_still_matches(cohort):
+    assert cohort(["s/a b.svs"], "slide_id,label\na\xa0b,1\n").by_id["a b"].label == 1
 
 
 def test_every_mismatch_is_listed_in_one_error(cohort):

@@ -9,7 +9,7 @@ from pathlib import Path
 from bagbench.slides.classes import class_key
 from bagbench.slides.files import find_outlines, id_of, one_each, suffix_of
 from bagbench.slides.inventory import Inventory, Slide, Source
-from bagbench.slides.labels import Entry, match_entries
+from bagbench.slides.labels import LABEL_COLUMNS, Entry, match_entries
 from bagbench.slides.sheet import column_key, find_column, is_empty, read_sheets
 
 _WITHDRAWN = {
@@ -94,20 +94,31 @@ def label_tables(challenge: Challenge, files: Iterable[Source]) -> list[str]:
 
 def read_reference(challenge: Challenge, table: str, problems: list[str]) -> list[Entry]:
     """The rows that are about slides. There may be a header, or rows about patients."""
-    entries, centre = [], None
+    entries: list[Entry] = []
+    column = centre = None
     for row in (row for rows in read_sheets(table) for row in rows):
         ids = [id_of(cell).lower() for cell in row.cells]
         start = next((i for i, name in enumerate(ids) if challenge.pattern.fullmatch(name)), None)
+        words = [c for c in row.cells if c.isalpha() and class_key(c) in challenge.classes]
         if start is None:
-            if centre is None:
-                centre = find_column([column_key(cell) for cell in row.cells], ["center"])
+            if words:
+                problems.append(
+                    f"{table}, row {row.number}: the label '{words[0]}' has no id of a "
+                    f"{challenge.name.upper()} slide beside it. Correct the id."
+                )
+            elif not entries:
+                names = [column_key(cell) for cell in row.cells]
+                column = find_column(names, (*LABEL_COLUMNS, "stage"))
+                centre = find_column(names, ["center"])
             continue
-        label = "" if is_empty(row.cell(start + 1)) else row.cell(start + 1)
+        unheaded = words[0] if words else row.cell(start + 1)
+        label = unheaded if column is None else row.cell(column)
+        label = "" if is_empty(label) else label
         if label and class_key(label) not in challenge.classes:
-            words = (
+            known = (
                 "normal or tumor" if challenge is CAMELYON16 else "negative, itc, micro or macro"
             )
-            problems.append(f"{table}, row {row.number}: '{label}' is no label. Write {words}.")
+            problems.append(f"{table}, row {row.number}: '{label}' is no label. Write {known}.")
         columns = {} if centre is None else {"center": row.cell(centre)}
         entries.append(Entry(row.number, ids[start], label, columns=columns))
     if not entries:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bagbench.errors import InputError, suggest
-from bagbench.slides.sheet import parse_number
+from bagbench.slides.sheet import fold, parse_number
 
 _SYNONYMS = {
     **dict.fromkeys(("tumor", "tumour", "positive", "pos", "true", "yes"), "1"),
@@ -16,8 +16,7 @@ def class_key(label: str) -> str:
     """The same text for every spelling of a label: `Tumor`, `tumour`, `1` and `1.0` are `1`."""
     if (value := parse_number(label)) is not None:
         return f"{value:g}"
-    words = " ".join(label.casefold().split())
-    return _SYNONYMS.get(words, words)
+    return _SYNONYMS.get(fold(label), fold(label))
 
 
 @dataclass(frozen=True)

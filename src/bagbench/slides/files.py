@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from bagbench.errors import InputError
 from bagbench.names import encode
 from bagbench.slides.inventory import Source
+from bagbench.slides.sheet import fold
 
 SLIDE_SUFFIXES = (
     *(".avs", ".bif", ".czi", ".dcm", ".mrxs", ".ndpi", ".scn"),
@@ -27,6 +28,8 @@ _SUFFIX = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, _SUFFIXES))})$", re.IG
 
 def id_of(name: str) -> str:
     """The slide id in a file's name or path."""
+    # Under an ASCII locale, a name in UTF-8 arrives as escaped bytes.
+    name = name.encode(errors="surrogateescape").decode(errors="surrogateescape")
     return _SUFFIX.sub("", unicodedata.normalize("NFC", re.split(r"[/\\]", name)[-1]))
 
 
@@ -100,7 +103,7 @@ class IdMatcher:
         self._ids = set(ids)
         self._folded = defaultdict(list)
         for known in self._ids:
-            self._folded[known.casefold().strip()].append(known)
+            self._folded[fold(known)].append(known)
 
     def __call__(self, written: str) -> str | None:
         # An apostrophe in front keeps a cell as text in a spreadsheet.
@@ -110,7 +113,7 @@ class IdMatcher:
             if form in self._ids:
                 return form
         for form in forms:
-            if len(matches := self._folded.get(form.casefold(), [])) == 1:
+            if len(matches := self._folded.get(fold(form), [])) == 1:
                 return matches[0]
         return None
 

@@ -19,7 +19,7 @@ MAX_ROWS = 1_000_000
 
 _HEADER_WITHIN = 50  # rows
 _SEPARATORS = "\t;,|"
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a\0"))
 _EMPTY = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "–", "—", "?"}
 
 
@@ -74,12 +74,18 @@ def find_column(names: Sequence[str], choices: Iterable[str]) -> int | None:
     return next((plain.index(c) for c in (c.replace("_", "") for c in choices) if c in plain), None)
 
 
+def fold(text: str) -> str:
+    """The same text whatever its case, its kind of spaces or the width of its letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
 def is_empty(cell: str) -> bool:
     return cell.casefold() in _EMPTY
 
 
 def parse_number(cell: str) -> float | None:
     """A number with a decimal point or a decimal comma; None for anything else."""
+    cell = cell if cell.isascii() else fold(cell)
     try:
         return None if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
@@ -107,7 +113,7 @@ def _too_large(path: StrPath) -> InputError:
 
 def _rows(numbered: Iterable[tuple[int, Iterable[str]]]) -> list[Row]:
     def tidy(cell: str) -> str:
-        if not cell.isascii() or "\x1a" in cell:
+        if not (cell.isascii() and cell.isprintable()):
             cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE))
         return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.strip()
 

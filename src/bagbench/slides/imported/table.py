@@ -71,9 +71,9 @@ class InstanceTable:
             if layout := _Layout.of_header(row.cells):
                 self._rows = [other for other in rows[index + 1 :] if other.cells != row.cells]
                 break
-            filled = np.trim_zeros(np.array([bool(cell) for cell in row.cells]), "b")
-            if len(filled) > 2 and parse_number(row.cells[2]) is not None:
-                layout, self._rows = _Layout(1, 0, [], list(range(2, len(filled)))), rows[index:]
+            if any(parse_number(cell) is not None for cell in row.cells[2:]):
+                last = max(c for r in rows[index:][:50] for c, cell in enumerate(r.cells) if cell)
+                layout, self._rows = _Layout(1, 0, [], list(range(2, last + 1))), rows[index:]
                 break
         else:
             raise self._no_layout()
@@ -84,8 +84,16 @@ class InstanceTable:
         columns = [*self._layout.position, *self._layout.features]
         width = max(*columns, self._layout.bag, self._layout.label or 0) + 1
         values = np.empty((len(self._rows), len(columns)))
+        marked: dict[str, str] = {}  # the first number with each decimal mark
         for index, row in enumerate(self._rows):
             cells = [row.cell(column) for column in columns]
+            for mark in (mark for mark in ".," if mark not in marked and mark in "".join(cells)):
+                marked[mark] = f"'{next(c for c in cells if mark in c)}' in row {row.number}"
+            if len(marked) == 2:
+                raise InputError(
+                    f"{self._path}: {' and '.join(marked.values())} have different decimal marks. "
+                    "Use one mark, and no separators of thousands."
+                )
             numbers = [np.nan if is_empty(cell) else parse_number(cell) for cell in cells]
             if None in numbers:
                 wrong = numbers.index(None)
