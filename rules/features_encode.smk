@@ -1,49 +1,11 @@
 # Whole-slide images: getting them, encoding them, and the pictures to check them by.
 
 from bagbench.planning.cohorts import tiling_of
-from bagbench.slides.bucket import DOWNLOADS, url_of
+from bagbench.slides.bucket import DOWNLOADS
 from bagbench.slides.demo.layout import demo_files
 
 SCANNED = [name for name, cohort in COHORTS.items() if cohort.source != "features"]
-ENCODER = settings.slides.encoder
-
-
-def local_weights(wildcards):
-    if ENCODER.weights is None:
-        return []
-    if not (file := Path(ENCODER.weights).expanduser()).is_file():
-        refuse(f"{file}: there is no such file in {Path.cwd()}. Check `encoder.weights`.")
-    return user_file(file)
-
-
-def image_input(wildcards):
-    slide = slide_of(wildcards)
-    return [] if is_borrowed(wildcards.cohort, slide) else user_file(slide.file.path)
-
-
-def image_to_borrow(wildcards):
-    slide = slide_of(wildcards)
-    if is_borrowed(wildcards.cohort, slide):
-        url = url_of(COHORTS[wildcards.cohort].bucket, slide.file.path)
-        return {"url": url, "md5": slide.file.md5}
-
-
-@cache
-def bucket_files():
-    """The address and digest of each file to download, by its path."""
-    return {
-        file.path: (url_of(cohort.bucket, file.path), file.md5)
-        for name, cohort in COHORTS.items()
-        if cohort.download
-        for slide in inventory(name).slides
-        for file in (slide.file, slide.outline)
-        if file and file.md5
-    }
-
-
-def patch_labels_input(wildcards):
-    slide = slide_of(wildcards)
-    return files_of(wildcards.cohort, "patch_labels", ".parquet", [slide] if slide.outline else [])
+FETCHED = {cohort.source.upper() for cohort in COHORTS.values() if cohort.download}
 
 
 for demo in (cohort for cohort in COHORTS.values() if cohort.source == "demo"):
@@ -65,7 +27,7 @@ for demo in (cohort for cohort in COHORTS.values() if cohort.source == "demo"):
             "../scripts/generate_slides.py"
 
 
-if any(cohort.download for cohort in COHORTS.values()):
+if FETCHED:
 
     # It has no code digest: a file that matches its MD5 is right whatever fetched it.
     rule download_file:
@@ -74,7 +36,7 @@ if any(cohort.download for cohort in COHORTS.values()):
         log:
             f"{LOGS}/download_file/{{key}}.log",
         wildcard_constraints:
-            key=r"CAMELYON1[67]/.+\.(?i:tiff?|xml)",
+            key=rf"(?:{one_of(sorted(FETCHED))})/.*\.(?i:tiff?|xml)",
         localrule: True
         conda:
             ENV

@@ -74,3 +74,8 @@ def test_from_slides_to_bags_and_what_reruns(snakemake, tmp_path, picture, tiny_
     output = run("--dry-run")
     assert planned(output)["encode_slide"] == 1
     assert "output: results/run/slides/own/bags/new.parquet" in output
+
+    cohorts[1]["download"] = "keep"
+    kept = "downloads/CAMELYON16/images/tumor_001.tif"
+    snakemake(tmp_path, kept, config=config)
+    assert (tmp_path / kept).read_bytes() == files["images/tumor_001.tif"]
