@@ -52,9 +52,12 @@ def fit(
     return sgd.fit(spec, *sources, cells, settings, seed)
 
 
-def load_model(path: StrPath, cell: str | None = None) -> nn.Module:
-    """A trained model from a weights file. `cell` picks one of several, as in `lr0.1_penalty0`."""
-    return read_weights(path).model(cell)
+def load_model(path: StrPath, cell: str | None = None, *, model: str | None = None) -> nn.Module:
+    """A trained model from a weights file. `cell` picks one of several, as in `lr0.1_penalty0`.
+
+    A file never decides what is imported: for a model of your own, name it as `model`.
+    """
+    return read_weights(path, [model] if model else []).model(cell)
 
 
 def predict(model: nn.Module, bags: Bags, device: str = "cpu") -> NDArray[np.float32]:

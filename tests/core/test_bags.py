@@ -58,7 +58,7 @@ def test_unreadable_files_say_why(tmp_path):
         read_bags(path)
     write_bags(path, make([2, 1]))
     table, whole = pq.read_table(path), path.read_bytes()
-    with pytest.raises(InputError, match="holds bags. Give one that holds history"):
+    with pytest.raises(InputError, match=r"holds bags\. Give one that holds history"):
         read_frame(path, "history")
     newer = {"bagbench": json.dumps({"format": "bags", "version": 99})}
     for broken, message in [

@@ -92,7 +92,7 @@ def test_a_fit_learns_and_its_weights_read_back(tmp_path):
         assert bagbench.auroc(val.labels, bagbench.predict(model, val)) == pytest.approx(
             row.val_auroc
         )
-    with pytest.raises(InputError, match="lr0.1_penalty0"):
+    with pytest.raises(InputError, match=r"lr0\.1_penalty0"):
         bagbench.load_model(tmp_path / "weights.safetensors")
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from bagbench.models.own_source import source_files
+
 _SOURCE = Path(__file__).parents[2]
 
 # These decide no result, or decide it through values that a rule has in its params.
@@ -20,6 +22,8 @@ _NEUTRAL = tuple(
         "planning",
         "progress",
         "training.checkpoint",
+        "training.device",
+        "formats",
     )
 )
 
@@ -28,9 +32,13 @@ _NEUTRAL = tuple(
 def code_digest(script: Path, *modules: str) -> str:
     """Digest a script, `modules`, and every module of bagbench that they import, however late.
 
-    Comments, docstrings and formatting do not count.
+    A user's module brings the files of theirs that it imports. Comments, docstrings and formatting
+    do not count.
     """
     pending = [script, *filter(None, map(_file_of, modules))]
+    for module in modules:
+        if not module.startswith("bagbench."):
+            pending += [*source_files(module), _SOURCE / "bagbench" / "models" / "own.py"]
     texts: dict[Path, str] = {}
     while pending:
         path = pending.pop()

@@ -21,12 +21,11 @@ def write_csv(path: StrPath, frame: pd.DataFrame) -> None:
 def read_csv(path: StrPath, text: Iterable[str] | None = None) -> pd.DataFrame:
     """Read what `write_csv` wrote. The columns named in `text` stay text, as `001` must."""
     kinds = dict.fromkeys(text or (), str)
-    frame = pd.read_csv(
-        path, dtype=kinds, keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    frame = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""])
+    frame = frame.fillna(dict.fromkeys(kinds.keys() & set(frame), ""))
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].map(_unguard)
-    return frame.fillna(dict.fromkeys(kinds.keys() & set(frame), "")).rename(columns=_unguard)
+    return frame.rename(columns=_unguard)
 
 
 def _guard(value: object) -> object:
