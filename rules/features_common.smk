@@ -111,6 +111,13 @@ def local_weights(wildcards):
     return user_file(file)
 
 
+def file_size(wildcards):
+    """A param that notices a file that was copied again with its old date, as `rsync -a` does."""
+    file = slide_of(wildcards).file
+    if file.md5 is None and COHORTS[wildcards.cohort].source != "demo":
+        return Path(file.path).stat().st_size
+
+
 def image_input(wildcards):
     slide = slide_of(wildcards)
     return [] if is_borrowed(wildcards.cohort, slide) else user_file(slide.file.path)

@@ -90,6 +90,7 @@ rule encode_slide:
         mpp=lambda wildcards: slide_of(wildcards).mpp,
         fallback_mpp=lambda wildcards: COHORTS[wildcards.cohort].mpp,
         borrow=image_to_borrow,
+        size=file_size,
         code=code("encode_slide"),
     script:
         "../scripts/encode_slide.py"

@@ -21,6 +21,7 @@ rule import_features:
     params:
         slide=lambda wildcards: slide_of(wildcards).id,
         patch_step=lambda wildcards: COHORTS[wildcards.cohort].patch_step,
+        size=file_size,
         code=code("import_features"),
     script:
         "../scripts/import_features.py"

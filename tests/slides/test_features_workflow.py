@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -74,6 +75,10 @@ def test_from_slides_to_bags_and_what_reruns(snakemake, tmp_path, picture, tiny_
     output = run("--dry-run")
     assert planned(output)["encode_slide"] == 1
     assert "output: results/run/slides/own/bags/new.parquet" in output
+
+    (tmp_path / "s/001.tif").write_bytes(files["images/tumor_001.tif"])
+    os.utime(tmp_path / "s/001.tif", (0, 0))  # a good copy, with an old date
+    assert planned(run("--dry-run"))["encode_slide"] == 2
 
     cohorts[1]["download"] = "keep"
     kept = "downloads/CAMELYON16/images/tumor_001.tif"
