@@ -1,5 +1,7 @@
 """Every metric of bags, in NumPy alone. Those of maps are in `evaluation.localisation`."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -12,21 +14,27 @@ def auroc(labels: ArrayLike, scores: ArrayLike) -> NDArray[np.float64]:
     """
     truth, values = np.broadcast_arrays(np.asarray(labels, dtype=bool), np.asarray(scores))
     count = values.shape[-1]
+    positives = truth.sum(axis=-1)
+    wins = (ranks(values) * truth).sum(axis=-1)
+    wins -= positives * (positives - 1) / 2
+    pairs = positives * (count - positives)
+    defined = (pairs > 0) & ~np.isnan(values).any(axis=-1)
+    return np.where(defined, wins / np.maximum(pairs, 1), np.nan)
+
+
+def ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Places from 0 along the last axis. Equal values share the mean of their places."""
+    count = values.shape[-1]
     order = np.argsort(values, axis=-1)
     ranked = np.take_along_axis(values, order, axis=-1)
-    # A run of equal scores shares the mean of its first and last place.
     edges = np.ones((*values.shape[:-1], count + 1), dtype=bool)
     edges[..., 1:-1] = ranked[..., 1:] != ranked[..., :-1]
     places = np.arange(count)
     first = np.maximum.accumulate(np.where(edges[..., :-1], places, 0), axis=-1)
     last = np.minimum.accumulate(np.where(edges[..., 1:], places, count)[..., ::-1], axis=-1)
-    ranks = (first + last[..., ::-1]) / 2
-    positives = truth.sum(axis=-1)
-    wins = (ranks * np.take_along_axis(truth, order, axis=-1)).sum(axis=-1)
-    wins -= positives * (positives - 1) / 2
-    pairs = positives * (count - positives)
-    defined = (pairs > 0) & ~np.isnan(values).any(axis=-1)
-    return np.where(defined, wins / np.maximum(pairs, 1), np.nan)
+    shared = np.empty(values.shape)
+    np.put_along_axis(shared, order, (first + last[..., ::-1]) / 2, axis=-1)
+    return shared
 
 
 def nll(labels: ArrayLike, logits: ArrayLike) -> NDArray[np.float64]:

@@ -45,39 +45,38 @@ def planted(sizes, seed=0, shift=3.0):
     )
 
 
-def write_each(folder, bags, ids=None, positions=True, settings=None):
+def write_each(folder, bags, ids=None, settings=None):
     """One file a bag, as a cohort's `bags/` folder holds them."""
     paths = []
     for name, start, size in zip(ids or bags.ids, bags.starts, bags.sizes, strict=True):
         rows = slice(start, start + size)
-        where = {"positions": bags.positions[rows], "step": STEP} if positions else {}
+        where = {"positions": bags.positions[rows], "step": STEP}
         paths.append(folder / f"{encode(name)}.parquet")
         bag = Bags([name], np.array([size]), bags.features[rows], settings=settings or {}, **where)
         write_bags(paths[-1], bag)
     return paths
 
 
-def write_cohort(folder, name, count=20, ids=None, positions=True, per_patient=1):
+def write_cohort(folder, name, ids):
     """A `features` cohort of LUAD and LUSC slides under `folder`, and its part of the config."""
-    bags = planted([36] * count)
-    ids = ids or bags.ids
-    write_each(folder / name / "bags", bags, ids, positions)
-    table = {
-        "slide_id": ids,
-        "case_id": [f"p{slide // per_patient}" for slide in range(count)],
-        "label": np.where(bags.labels, "LUSC", "LUAD"),
+    bags = planted([36] * len(ids))
+    write_each(folder / name / "bags", bags, ids)
+    labels = pd.DataFrame({"slide_id": ids, "label": np.where(bags.labels, "LUSC", "LUAD")})
+    labels.to_csv(folder / name / "labels.csv", index=False)
+    lesion = {
+        "type": "Feature",
+        "geometry": json.loads(to_geojson(box(10, 10, 3 * STEP - 10, 3 * STEP - 10))),
+        "properties": {"classification": {"name": "Tumor"}},
     }
-    pd.DataFrame(table).to_csv(folder / name / "labels.csv", index=False)
-    cohort = {"name": name, "source": "features", "path": f"{name}/bags", "positive": "LUSC"}
-    cohort["labels"] = f"{name}/labels.csv"
-    if positions:
-        (folder / name / "outlines").mkdir()
-        lesion = {
-            "type": "Feature",
-            "geometry": json.loads(to_geojson(box(10, 10, 3 * STEP - 10, 3 * STEP - 10))),
-            "properties": {"classification": {"name": "Tumor"}},
-        }
-        for slide in ids[1::2]:
-            (folder / name / "outlines" / f"{slide}.geojson").write_text(json.dumps([lesion]))
-        cohort |= {"annotations": f"{name}/outlines", "mpp": 0.5}
-    return cohort
+    (folder / name / "outlines").mkdir()
+    for slide in ids[1::2]:
+        (folder / name / "outlines" / f"{slide}.geojson").write_text(json.dumps([lesion]))
+    return {
+        "name": name,
+        "source": "features",
+        "path": f"{name}/bags",
+        "labels": f"{name}/labels.csv",
+        "positive": "LUSC",
+        "annotations": f"{name}/outlines",
+        "mpp": 0.5,
+    }

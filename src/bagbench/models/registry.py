@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from bagbench.config.section import Count, NonNegative, Positive, Real, Section
 from bagbench.errors import InputError, suggest
+from bagbench.models.own_source import base_names, split_name
 
 if TYPE_CHECKING:
     from torch import nn
@@ -109,10 +111,21 @@ class CRFOptions(SDPROptions):
     )
 
 
+class OwnOptions(Section):
+    """Any keyword arguments of a user's model, which checks them itself."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        return data
+
+
 @dataclass(frozen=True)
 class Entry:
     label: str  # its name in figures and tables
-    module: str  # within bagbench.models
+    module: str  # within bagbench.models, unless the model is a user's
     cls: str
     options: type[Section] = Section
     fixed: Mapping[str, Any] = field(default_factory=dict)  # arguments that the name implies
@@ -166,15 +179,27 @@ MODELS: dict[str, Entry] = {
 }
 
 
+def is_own(name: str) -> bool:
+    """Whether the name is that of a user's class, as in `my_package.module:MyModel`."""
+    return ":" in name
+
+
 def entry(name: str) -> Entry:
+    if is_own(name):
+        bases = base_names(name, Path.cwd())
+        stacks, fits_itself = "Stack" in bases, "SelfFitting" in bases
+        return Entry(name, *split_name(name), OwnOptions, stacks=stacks, fits_itself=fits_itself)
     if name not in MODELS:
-        raise InputError(f"there is no model '{name}'. {suggest(name, MODELS)}")
+        advice = suggest(name, MODELS)
+        if "." in name:
+            advice = "Name a class of your own as in my_package.module:MyModel."
+        raise InputError(f"there is no model '{name}'. {advice}")
     return MODELS[name]
 
 
 def module_of(name: str) -> str:
     """The module whose code decides a model's results."""
-    return f"bagbench.models.{entry(name).module}"
+    return entry(name).module if is_own(name) else f"bagbench.models.{entry(name).module}"
 
 
 def label_of(name: str) -> str:
@@ -198,7 +223,11 @@ class ModelSpec:
         model = entry(self.name)
         if cells > 1 and not model.stacks:
             raise ValueError(f"{self.name} holds one cell, not {cells}")
-        cls = getattr(import_module(module_of(self.name)), model.cls)
         shape = (width, cells) if model.stacks else (width,)
+        if is_own(self.name):
+            from bagbench.models import own  # it imports torch
+
+            return own.build(self.name, shape, self.options)
+        cls = getattr(import_module(module_of(self.name)), model.cls)
         built: nn.Module = cls(*shape, **model.fixed, **self.resolved().options)
         return built

@@ -1,0 +1,200 @@
+"""From stored predictions to scores, intervals, tables and verdicts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from bagbench.config.slides import Localisation
+from bagbench.evaluation.bootstrap import bootstrap
+from bagbench.evaluation.localisation import IGNORED
+from bagbench.evaluation.maps import SlideMaps, write_maps
+from bagbench.evaluation.new_slides import mismatch
+from bagbench.evaluation.patch_truth import SlideTruth
+from bagbench.evaluation.slide_facts import Facts
+from bagbench.evaluation.slide_scores import Run, score_model
+from bagbench.evaluation.slide_summary import summarise
+from bagbench.formats import write_frame
+from bagbench.tables import slide_study
+from bagbench.tables.csv import write_csv
+
+DRAWS = 20
+PLACES = np.array([divmod(index, 5) for index in range(25)]) * 100
+SLIDES = pd.DataFrame(
+    {
+        "slide_id": [f"{slide:02}" for slide in range(24)],
+        "case_id": [f"p{slide // 3}" for slide in range(24)],
+        "label": np.arange(24) % 2,
+    }
+)
+TUMOUR = (np.arange(25) < 3).astype(np.int8)
+TRUTHS = {
+    slide: SlideTruth(TUMOUR * label, TUMOUR.astype(np.int32) * label, label)
+    for slide, _, label in SLIDES.to_numpy()
+}
+FOLDS = [(slice(0, 6), slice(6, 18)), (slice(6, 12), slice(12, 24))]  # the test sets overlap
+
+
+def store(folder, quality, maps=None, placed=True):
+    """Two folds of a model whose answers are the truth times `quality`, plus noise."""
+    generator, runs = np.random.default_rng(int(100 * quality)), []
+    for fold, (val, test) in enumerate(FOLDS):
+        frame = pd.concat([SLIDES[val].assign(part="val"), SLIDES[test].assign(part="test")])
+        frame["logit"] = generator.normal(quality * (frame["label"] - 0.5))
+        slides = {}
+        for slide, part in zip(frame["slide_id"], frame["part"], strict=True):
+            truth = TRUTHS[slide].labels
+            values = maps(truth, part) if maps else {"score": generator.normal(quality * truth)}
+            slides[slide] = SlideMaps(values, False, *((PLACES, 100) if placed else ()))
+        runs.append(Run(fold, 0, *(folder / f"{quality}_{fold}.{kind}" for kind in "sp")))
+        write_frame(runs[-1].slides, frame, "predictions", {"choice": {"epoch": 1}})
+        write_maps(runs[-1].patches, slides)
+    return runs
+
+
+def scored(runs, truths=TRUTHS):
+    return score_model(runs, truths, Localisation(), DRAWS)
+
+
+def test_differences_equal_a_plain_paired_bootstrap_of_patients(tmp_path):
+    runs = {"good": store(tmp_path, 2.0), "poor": store(tmp_path, 0.5)}
+    tables = summarise({model: scored(files) for model, files in runs.items()}, level=0.9)
+    tested = SLIDES[6:]
+
+    def mean_auroc(model, slides, patches):
+        values = []
+        for run in runs[model]:
+            frame = pd.read_parquet(run.slides).query("part == 'test'")
+            frame = slides[["slide_id"]].merge(frame)
+            if patches:
+                frame = frame[["slide_id"]].merge(
+                    pd.read_parquet(run.patches).astype({"slide_id": str})
+                )
+                truth = [TRUTHS[slide].labels for slide in frame["slide_id"][::25]]
+                frame = frame.assign(label=np.concatenate(truth or [[]]), logit=frame["score"])
+            if frame["label"].nunique() == 2:
+                values.append(roc_auc_score(frame["label"], frame["logit"]))
+        return np.mean(values)
+
+    for metric in ("auroc", "patch_auroc"):
+
+        def difference(rows, patches=metric == "patch_auroc"):
+            good, poor = (mean_auroc(model, tested.iloc[rows], patches) for model in runs)
+            return good - poor
+
+        ends = np.quantile(
+            bootstrap(difference, tested["case_id"].to_numpy(str), DRAWS), [0.05, 0.95]
+        )
+        row = tables["differences"].set_index(["model", "metric"]).loc["good", metric]
+        expected = [difference(np.arange(18)), *ends]
+        assert row[["difference", "low", "high"]].tolist() == pytest.approx(expected)
+
+
+def test_validation_chooses_the_map_and_only_the_optimistic_value_sees_the_test_set(tmp_path):
+    def maps(truth, part):
+        right, wrong = truth.astype(float), 1.0 - truth
+        first, second = (right, wrong) if part == "test" else (wrong, right)
+        return {"score": first, "score_t2": second}
+
+    tables = summarise({"clam_t": scored(store(tmp_path, 1.0, maps))}, level=0.95)
+    assert tables["scores"]["patch_auroc_map"].tolist() == ["score_t2"] * 2
+    summary = tables["summary"].set_index("metric")
+    assert summary.loc["patch_precision", ["mean", "optimistic"]].tolist() == [0, 1]
+    assert summary.loc["patch_auroc", ["mean", "optimistic"]].tolist() == [0, 1]
+
+
+def test_partly_outlined_slides_count_for_classification_only(tmp_path):
+    runs = store(tmp_path, 1.0)
+    known = {slide: truth for slide, truth in TRUTHS.items() if slide != "07"}
+    whole, part = (scored(runs, truths)["scores"].iloc[0] for truths in (TRUTHS, known))
+    patches = pd.read_parquet(runs[0].patches).query(
+        "slide_id in @known and slide_id.astype('str') >= '06'"
+    )
+    labels = np.concatenate([TRUTHS[slide].labels for slide in patches["slide_id"][::25]])
+    assert part["auroc"] == whole["auroc"]
+    assert part["patch_auroc"] == pytest.approx(roc_auc_score(labels, patches["score"]))
+    assert part["patch_auroc"] != whole["patch_auroc"]
+
+
+SMALL = {s: SlideTruth(t.labels, t.lesions * IGNORED, 0) for s, t in TRUTHS.items()}
+UNSCALED = {s: SlideTruth(t.labels, t.lesions * 0, None) for s, t in TRUTHS.items()}
+CLEAN = {s: t for s, t in TRUTHS.items() if not t.count}
+
+
+@pytest.mark.parametrize(
+    ("stored", "truths", "empty", "reason"),
+    [
+        ({}, TRUTHS, 0, ""),
+        ({"maps": lambda *_: {"score": np.ones(25)}}, TRUTHS, 0, ""),
+        ({}, SMALL, 1, "no lesion on a test slide is large enough to score"),
+        ({}, UNSCALED, 1, "it needs outlines and the slides' mpp"),
+        ({"placed": False}, TRUTHS, 1, "no lesion FROC: the bags have no positions"),
+        ({"placed": False}, CLEAN, 4, "no localisation: the bags have no positions"),
+        ({}, CLEAN, 4, "no test slide has outlined tumour"),
+        ({}, {}, 4, "no test slide has outlined tumour"),
+        ({"maps": lambda *_: {}}, TRUTHS, 4, "the model scores no patch"),
+    ],
+)
+def test_a_cell_is_defined_or_empty_with_the_reason(tmp_path, stored, truths, empty, reason):
+    tables = summarise({"clam": scored(store(tmp_path, 1.0, **stored), truths)}, level=0.95)
+    assert tables["summary"]["mean"].isna().sum() == empty
+    _, shown = slide_study.intervals(study_of(tmp_path, tables))
+    assert (shown.iloc[0] == "").sum() == empty
+    assert ("Note" in shown) == bool(reason)
+    assert not reason or reason in shown["Note"].iloc[0]
+
+
+def study_of(folder, tables, is_camelyon16=False, reduced=""):
+    for name, table in tables.items():
+        write_csv(folder / f"{name}.csv", table)
+    facts = Facts("10 draws by patient", ["normal", "tumour"], is_camelyon16)
+    return slide_study.Study({name: folder / f"{name}.csv" for name in tables}, facts, reduced)
+
+
+@pytest.fixture(scope="module")
+def ranked(tmp_path_factory):
+    """Results in which CLAM-T localises far better than CLAM, and SDPR far worse than Vis."""
+    folder = tmp_path_factory.mktemp("ranked")
+    quality = {"clam": 0.1, "clam_t": 9.0, "bayes_mil_vis": 8.0, "bayes_mil_sdpr": 0.2}
+    return summarise({m: scored(store(folder, q)) for m, q in quality.items()}, level=0.95)
+
+
+def test_published_values_and_verdicts_are_for_a_complete_camelyon16_alone(tmp_path, ranked):
+    real = study_of(tmp_path, ranked, is_camelyon16=True)
+    _, shown = slide_study.table1(real)
+    published = shown.query("Model == 'CLAM' and Values == 'published'").iloc[0]
+    assert published["P-AUC ↑ (optimistic)"] == "(0.884)"
+    assert published["S-ECE per slide ↓"] == "0.174 ± 0.06"
+    assert published["S-ECE ↓"] == ""
+    verdicts = slide_study.claims(real)[0].set_index("claim")["verdict"]
+    assert verdicts["Tuning CLAM's temperature improves localisation"] == "holds"
+    assert verdicts["SDPR localises better than Vis"] == "does not hold"
+    assert verdicts["APCRF localises best on all three metrics"] == "not run at this scale"
+
+    other = study_of(tmp_path, ranked)
+    numbers, shown = slide_study.table1(other)
+    assert "published" not in numbers
+    assert shown["Splits"].tolist() == ["10 draws by patient"] * 4
+    for study in (other, study_of(tmp_path, ranked, True, "Reduced run: 2 of 10 folds.")):
+        assert set(slide_study.claims(study)[0]["verdict"]) == {"not run at this scale"}
+
+
+TRAINED = {"encoder": "", "width": 1024, "pixels": 256, "microns": 64}
+
+
+@pytest.mark.parametrize(
+    ("new", "cause"),
+    [
+        (TRAINED, ""),
+        (TRAINED | {"microns": 58}, ""),
+        (TRAINED | {"pixels": 128}, ""),
+        (TRAINED | {"encoder": "uni"}, "from an unnamed encoder, and these are from uni"),
+        (TRAINED | {"width": 768}, "1024 features, not 768"),
+        (TRAINED | {"microns": 128}, "64 µm, not 128 µm"),
+        ({"encoder": "", "width": 1024, "pixels": 512}, "256 pixels, not 512"),
+    ],
+)
+def test_features_of_another_encoder_or_scale_are_a_mismatch(new, cause):
+    found = mismatch(TRAINED, new)
+    assert cause in found
+    assert bool(found) == bool(cause)
