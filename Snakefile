@@ -16,7 +16,7 @@ if not workflow.config_settings.configfiles:
 include: "rules/common.smk"
 
 
-if settings.synthetic:
+if settings.synthetic or settings.gap:
 
     include: "rules/synthetic.smk"
 

@@ -1,43 +1,61 @@
-# The synthetic study: its plan, and a file of rules per stage.
+# The synthetic study and the gap benchmark: their plans, and a file of rules per stage.
+#
+# Each generator of the benchmark is a synthetic study in a folder of its own, so both go through
+# the same rules. The wildcard `study` is that folder: `synthetic` or `gap/<generator>`.
 
-from bagbench.evaluation.synthetic_results import PUBLISHED_FILES
 from bagbench.models.registry import module_of
 from bagbench.names import number
-from bagbench.planning import synthetic_exhibits
-from bagbench.planning.synthetic import SyntheticPlan
+from bagbench.planning.synthetic import plan_studies
 
-SYNTHETIC = f"{OUT}/synthetic"
-study = settings.synthetic
-plan = SyntheticPlan(study, settings.fit.cells_per_job)
-drawings = synthetic_exhibits.drawings(plan)
-catalogue.chapters.append(synthetic_exhibits.chapter(plan))
+STUDY = f"{OUT}/{{study}}"
+plans = plan_studies(settings)
+
+
+wildcard_constraints:
+    study=r"synthetic|gap/[^/]+",
+
+
+def plan_of(wildcards):
+    return planned(plans, wildcards.study, "study")
+
+
+def data_of(wildcards):
+    return plan_of(wildcards).settings.data.model_dump()
 
 
 def dataset_of(wildcards):
-    return planned(plan.datasets, wildcards.dataset, "data set")
+    return planned(plan_of(wildcards).datasets, wildcards.dataset, "data set")
 
 
 def delta_of(wildcards):
-    return planned(plan.deltas, wildcards.delta, "delta")
+    return planned(plan_of(wildcards).deltas, wildcards.delta, "delta")
 
 
 def training_of(wildcards):
-    return planned(plan.training, wildcards.model, "model")
+    return planned(plan_of(wildcards).training, wildcards.model, "model")
 
 
 def fits_of(file):
     def paths(wildcards):
-        folder = f"{SYNTHETIC}/fits/{wildcards.model}/{wildcards.dataset}"
+        folder = f"{OUT}/{wildcards.study}/fits/{wildcards.model}/{wildcards.dataset}"
         return [f"{folder}/{pack}/{file}" for pack in training_of(wildcards).packs]
 
     return paths
 
 
-def drawing_of(wildcards):
-    return planned(drawings, wildcards.figure, "figure")
+def predictions_of(wildcards):
+    return [f"{OUT}/{wildcards.study}/{file}" for file in plan_of(wildcards).predictions()]
 
 
 include: "synthetic_bags.smk"
 include: "synthetic_fit.smk"
 include: "synthetic_scores.smk"
-include: "synthetic_exhibits.smk"
+
+
+if settings.synthetic:
+
+    include: "synthetic_paper.smk"
+    include: "synthetic_exhibits.smk"
+
+
+include: "synthetic_leaderboard.smk"

@@ -3,14 +3,14 @@
 
 rule generate_bags:
     output:
-        train=f"{SYNTHETIC}/bags/{{dataset}}/train.parquet",
-        val=f"{SYNTHETIC}/bags/{{dataset}}/val.parquet",
+        train=f"{STUDY}/bags/{{dataset}}/train.parquet",
+        val=f"{STUDY}/bags/{{dataset}}/val.parquet",
     log:
-        f"{LOGS}/generate_bags/{{dataset}}.log",
+        f"{LOGS}/generate_bags/{{study}}/{{dataset}}.log",
     conda:
         ENV
     params:
-        data=study.data.model_dump(),
+        data=data_of,
         dataset=lambda wildcards: vars(dataset_of(wildcards)),
         code=code("generate_bags"),
     script:
@@ -19,14 +19,14 @@ rule generate_bags:
 
 rule generate_test_bags:
     output:
-        f"{SYNTHETIC}/bags/test/delta{{delta}}.parquet",
+        f"{STUDY}/bags/test/delta{{delta}}.parquet",
     log:
-        f"{LOGS}/generate_test_bags/delta{{delta}}.log",
+        f"{LOGS}/generate_test_bags/{{study}}/delta{{delta}}.log",
     conda:
         ENV
     params:
-        data=study.data.model_dump(),
-        n=study.n_test,
+        data=data_of,
+        n=lambda wildcards: plan_of(wildcards).settings.n_test,
         delta=delta_of,
         code=code("generate_test_bags"),
     script:
@@ -37,27 +37,12 @@ rule predict_bayes:
     input:
         rules.generate_test_bags.output[0],
     output:
-        f"{SYNTHETIC}/predictions/bayes/delta{{delta}}.parquet",
+        f"{STUDY}/predictions/bayes/delta{{delta}}.parquet",
     log:
-        f"{LOGS}/predict_bayes/delta{{delta}}.log",
+        f"{LOGS}/predict_bayes/{{study}}/delta{{delta}}.log",
     conda:
         ENV
     params:
         code=code("predict_bayes"),
     script:
         "../scripts/predict_bayes.py"
-
-
-rule pick_examples:
-    input:
-        f"{SYNTHETIC}/bags/test/delta{number(study.size_sweep.delta)}.parquet",
-    output:
-        f"{SYNTHETIC}/examples.csv",
-    log:
-        f"{LOGS}/pick_examples.log",
-    conda:
-        ENV
-    params:
-        code=code("pick_examples"),
-    script:
-        "../scripts/pick_examples.py"

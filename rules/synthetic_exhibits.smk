@@ -1,4 +1,16 @@
-# The figures and tables of the synthetic study.
+# The figures and tables of the synthetic study. They need the small tables alone.
+
+from bagbench.evaluation.synthetic_results import PUBLISHED_FILES
+from bagbench.planning import synthetic_exhibits
+
+SYNTHETIC = f"{OUT}/synthetic"
+plan = plans["synthetic"]
+drawings = synthetic_exhibits.drawings(plan)
+catalogue.chapters.append(synthetic_exhibits.chapter(plan))
+
+
+def drawing_of(wildcards):
+    return planned(drawings, wildcards.figure, "figure")
 
 
 rule draw_synthetic:
@@ -21,9 +33,9 @@ rule draw_synthetic:
 
 rule tabulate_synthetic:
     input:
-        summary=rules.score_synthetic.output.summary,
-        differences=rules.bootstrap_synthetic.output.differences,
-        handcrafted=rules.gather_handcrafted.output[0],
+        summary=f"{SYNTHETIC}/summary.csv",
+        differences=f"{SYNTHETIC}/differences.csv",
+        handcrafted=f"{SYNTHETIC}/handcrafted.csv",
     output:
         multiext(f"{OUT}/tables/synthetic_{{table}}", *TABLE_SUFFIXES),
     log:

@@ -6,10 +6,10 @@ rule fit_synthetic:
         train=rules.generate_bags.output.train,
         val=rules.generate_bags.output.val,
     output:
-        history=f"{SYNTHETIC}/fits/{{model}}/{{dataset}}/{{cells}}/history.parquet",
-        weights=f"{SYNTHETIC}/fits/{{model}}/{{dataset}}/{{cells}}/weights.safetensors",
+        history=f"{STUDY}/fits/{{model}}/{{dataset}}/{{cells}}/history.parquet",
+        weights=f"{STUDY}/fits/{{model}}/{{dataset}}/{{cells}}/weights.safetensors",
     log:
-        f"{LOGS}/fit_synthetic/{{model}}/{{dataset}}/{{cells}}.log",
+        f"{LOGS}/fit_synthetic/{{study}}/{{model}}/{{dataset}}/{{cells}}.log",
     conda:
         ENV
     threads: settings.fit.threads
@@ -30,18 +30,19 @@ rule select_synthetic:
     input:
         histories=fits_of("history.parquet"),
         weights=fits_of("weights.safetensors"),
-        test=lambda w: f"{SYNTHETIC}/bags/test/delta{number(dataset_of(w).delta)}.parquet",
+        test=lambda w: f"{OUT}/{w.study}/bags/test/delta{number(dataset_of(w).delta)}.parquet",
     output:
-        weights=f"{SYNTHETIC}/chosen/{{model}}/{{dataset}}.safetensors",
-        predictions=f"{SYNTHETIC}/predictions/{{model}}/{{dataset}}.parquet",
+        weights=f"{STUDY}/chosen/{{model}}/{{dataset}}.safetensors",
+        predictions=f"{STUDY}/predictions/{{model}}/{{dataset}}.parquet",
     log:
-        f"{LOGS}/select_synthetic/{{model}}/{{dataset}}.log",
+        f"{LOGS}/select_synthetic/{{study}}/{{model}}/{{dataset}}.log",
     wildcard_constraints:
         dataset=r"n\d[^/]+",
     conda:
         ENV
     threads: settings.fit.threads
     params:
+        model=lambda wildcards: training_of(wildcards).spec.name,
         code=lambda w: code("select_synthetic", module_of(training_of(w).spec.name)),
     script:
         "../scripts/select_synthetic.py"

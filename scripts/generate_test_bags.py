@@ -1,8 +1,8 @@
 from bagbench.bags.store import write_bags
-from bagbench.config.synthetic import ShiftedMean
+from bagbench.config.process import Process
 from bagbench.job import running
 from bagbench.synthetic.generator import shared_test_bags
 
 with running(globals()) as job:
-    data = ShiftedMean(**job.params.data)
+    data = Process(**job.params.data)
     write_bags(job.output[0], shared_test_bags(data, job.params.n, job.params.delta))

@@ -1,8 +1,9 @@
 from bagbench.bags.store import read_bags
 from bagbench.evaluation.predictions import write_predictions
 from bagbench.job import running
-from bagbench.synthetic.bayes import bayes_log_odds
+from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
 
 with running(globals()) as job:
     bags = read_bags(job.input[0])
-    write_predictions(job.output[0], bags, bayes_log_odds(bags), {})
+    maps = {"score": instance_posterior(bags)}
+    write_predictions(job.output[0], bags, bayes_log_odds(bags), maps, {})

@@ -4,5 +4,5 @@ from bagbench.training.device import claim_device
 
 with running(globals()) as job:
     device = claim_device("cpu", job.threads)
-    select(job.input.histories, job.input.weights, job.output.weights)
-    predict(job.output.weights, job.input.test, job.output.predictions, device)
+    select(job.params.model, job.input.histories, job.input.weights, job.output.weights)
+    predict(job.params.model, job.output.weights, job.input.test, job.output.predictions, device)

@@ -1,9 +1,10 @@
 """Settings of the synthetic study. The defaults are the experiment of Harvey et al."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bagbench.config.models import ModelName, ModelOverride, overridden
 from bagbench.config.section import (
@@ -25,6 +26,14 @@ PAPER_MODELS = [
 ]
 _DELTAS = [step / 2 for step in range(1, 11)]
 
+
+def _nonzero(delta: float) -> float:
+    if not delta:
+        raise ValueError("a shift of 0 makes both classes alike. Give one above or below 0")
+    return delta
+
+
+Shift = Annotated[Real, AfterValidator(_nonzero)]
 TrainingSize = Annotated[Integer, Field(ge=8)]  # the validation set, N/4, needs both classes
 
 
@@ -60,12 +69,12 @@ class SizeSweep(Section):
         [100, 158, 251, 398, 630, 1000, 1584, 2511, 3981, 6309, 10000],
         description="Training set sizes of Fig. 1. An empty list turns the sweep off.",
     )
-    delta: Positive = Field(2.0, description="The shift Δ at every size.")
+    delta: Shift = Field(2.0, description="The shift Δ at every size.")
 
 
 class DeltaSweep(Section):
     n: TrainingSize = Field(400, description="The training set size at every shift.")
-    delta: Distinct[Positive] = Field(
+    delta: Distinct[Shift] = Field(
         _DELTAS, description="Shifts Δ of Fig. A.1. An empty list turns the sweep off."
     )
 
@@ -129,20 +138,20 @@ class Override(ModelOverride):
     grid: Grid | None = Field(None, description="Replaces the axes of `grid` that it lists.")
 
 
-class Synthetic(Sgd):
-    data: ShiftedMean = ShiftedMean()
+class Comparison(Sgd):
+    """How models are trained on synthetic bags and compared, whatever the process."""
+
     n_test: Integer = Field(1000, ge=2, description="Bags in the test set that all fits share.")
     seeds: Distinct[Seed] = Field(
         [0], min_length=1, description="Repeats, each with its own training data and weights."
     )
-    size_sweep: SizeSweep = SizeSweep()
-    delta_sweep: DeltaSweep = DeltaSweep()
-    models: Distinct[ModelName] = Field(PAPER_MODELS, description="The models to train.")
+    models: Distinct[ModelName] = Field(
+        PAPER_MODELS, description="The models to train; your own as `my_package.module:MyModel`."
+    )
     grid: Grid = Grid()
     overrides: list[Override] = Field(
         [], description="Other budgets, grids or options for named models; later ones win."
     )
-    handcrafted: Handcrafted = Handcrafted()
     bootstrap: Bootstrap = Bootstrap()
 
     def training(self, model: str) -> tuple[ModelSpec, Sgd, Grid]:
@@ -152,15 +161,25 @@ class Synthetic(Sgd):
         grid = Grid(**settings.pop("grid"))
         return spec, Sgd(**settings), grid
 
+    def check_width(self, models: Sequence[str], width: int) -> None:
+        if "transmil" in models and width % (
+            heads := self.training("transmil")[0].options["heads"]
+        ):
+            raise ValueError(
+                f"transmil's {heads} heads do not divide data.m = {width}. Change data.m, or set "
+                "`options: {heads: ...}` for transmil in overrides"
+            )
+
+
+class Synthetic(Comparison):
+    data: ShiftedMean = ShiftedMean()
+    size_sweep: SizeSweep = SizeSweep()
+    delta_sweep: DeltaSweep = DeltaSweep()
+    handcrafted: Handcrafted = Handcrafted()
+
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
-        for model in self.models:
-            heads = self.training(model)[0].options.get("heads")
-            if model == "transmil" and heads and self.data.m % heads:
-                raise ValueError(
-                    f"transmil's {heads} heads do not divide data.m = {self.data.m}. Change "
-                    "data.m, or set `options: {heads: ...}` for transmil in overrides"
-                )
+        self.check_width(self.models, self.data.m)
         if self.handcrafted.delta and max(self.handcrafted.r, default=0) > self.data.s_low:
             raise ValueError(
                 f"handcrafted.r lists {max(self.handcrafted.r)}, which exceeds data.s_low = "

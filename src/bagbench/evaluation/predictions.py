@@ -9,19 +9,22 @@ from numpy.typing import ArrayLike
 
 from bagbench.atomic import StrPath
 from bagbench.bags.store import Bags, labels_of
+from bagbench.evaluation.posterior_match import Maps, match_maps
 from bagbench.formats import write_frame
+from bagbench.metrics import probability
 
 
 def write_predictions(
-    path: StrPath, bags: Bags, logits: ArrayLike, details: Mapping[str, Any]
+    path: StrPath, bags: Bags, logits: ArrayLike, maps: Maps, details: Mapping[str, Any]
 ) -> None:
+    """Each bag's logit; the stamp has `details`, and how well each of the `maps` localises."""
     log_odds = np.asarray(logits, dtype=np.float64)
     frame = pd.DataFrame(
         {
             "bag_id": bags.ids,
             "label": labels_of(bags),
             "logit": log_odds,
-            "probability": np.exp(-np.logaddexp(0, -log_odds)),
+            "probability": probability(log_odds),
         }
     )
-    write_frame(path, frame, "predictions", details)
+    write_frame(path, frame, "predictions", {**details, "maps": match_maps(bags, maps)})

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from bagbench.atomic import StrPath
 from bagbench.evaluation.bootstrap import Interval, bootstrap
+from bagbench.evaluation.posterior_match import MEASURES
 from bagbench.formats import read_frame
-from bagbench.metrics import auroc
+from bagbench.metrics import auroc, ece, nll
 
 Runs = Sequence[Mapping[str, Any]]  # each has a model, n, delta and seed; `bayes` is among them
 
@@ -19,7 +20,7 @@ _RUN = ["model", "n", "delta", "seed"]
 _SCORES = [
     *_RUN,
     *("lr", "penalty", "epoch", "val_auroc", "test_auroc"),
-    *("budget", "steps", "cells", "diverged_cells"),
+    *("budget", "steps", "cells", "diverged_cells", "test_ece", "test_nll"),
 ]
 
 
@@ -28,10 +29,32 @@ def score(runs: Runs, predictions: Sequence[StrPath]) -> pd.DataFrame:
     rows = []
     for run, path in zip(runs, predictions, strict=True):
         frame, details = read_frame(path, "predictions")
-        test_auroc = float(auroc(frame["label"], frame["logit"]))
-        rows.append({**run, **details.get("choice", {}), "test_auroc": test_auroc})
+        metrics = {"test_auroc": auroc, "test_ece": ece, "test_nll": nll}
+        test = {name: float(f(frame["label"], frame["logit"])) for name, f in metrics.items()}
+        rows.append({**run, **details.get("choice", {}), **test})
     counts = dict.fromkeys(["epoch", "steps", "cells", "diverged_cells"], "Int64")
     return pd.DataFrame(rows, columns=_SCORES).astype(counts)
+
+
+def localise(runs: Runs, predictions: Sequence[StrPath]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`localisation.csv`, with a row per run and map, and the first seed's `example_maps.csv`."""
+    measures, examples = [], []
+    for run, path in zip(runs, predictions, strict=True):
+        key = [run[column] for column in _RUN]
+        maps = read_frame(path, "predictions")[1]["maps"]
+        for name in sorted(maps, key=lambda name: name != "score"):
+            found = maps[name]
+            measures.append([*key, name, *(found[measure] for measure in MEASURES)])
+            shown = zip(found["truth"], found["examples"], strict=True)
+            examples += [
+                [*key, name, bag, instance, *pair]
+                for bag, columns in enumerate(shown if run["seed"] == runs[0]["seed"] else ())
+                for instance, pair in enumerate(zip(*columns, strict=True), start=1)
+            ]
+    return (
+        pd.DataFrame(measures, columns=[*_RUN, "map", *MEASURES]),
+        pd.DataFrame(examples, columns=[*_RUN, "map", "bag", "instance", "shifted", "value"]),
+    )
 
 
 def summarise(scores: pd.DataFrame) -> pd.DataFrame:

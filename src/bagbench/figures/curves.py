@@ -53,6 +53,8 @@ def mark_sizes(axes: Axes, sizes: Sequence[int]) -> None:
         if size >= ticks[-1] * apart:
             ticks.append(size)
     axes.set_xscale("log")
+    margin = max((sizes[-1] / sizes[0]) ** 0.05, 1.05)  # a single size has no range of its own
+    axes.set_xlim(sizes[0] / margin, sizes[-1] * margin)
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
 

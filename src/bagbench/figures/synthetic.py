@@ -10,7 +10,7 @@ from bagbench.config.synthetic import PAPER_MODELS
 from bagbench.evaluation.synthetic_results import POINT
 from bagbench.figures.curves import draw_curves, shared_legend
 from bagbench.figures.style import NOTE_COLOUR, PAGE_WIDTH, drawing, look
-from bagbench.models.registry import label_of
+from bagbench.models.registry import MODELS, label_of
 
 Outputs = Sequence[StrPath]
 
@@ -18,7 +18,7 @@ _SHIFTED = "#D55E00"
 
 
 def _level(model: str) -> str:
-    if model.endswith("_pred"):
+    if model in MODELS and model.endswith("_pred"):
         return "Prediction aggregation"
     return "Embedding aggregation" if model in PAPER_MODELS else "Other models"
 

@@ -1,12 +1,14 @@
 """The jobs of the synthetic study: its data sets, and each model's packs of grid cells."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from bagbench.config.root import Config
 from bagbench.config.synthetic import Grid, Sgd, ShiftedMean, Synthetic
 from bagbench.models.registry import ModelSpec, entry
-from bagbench.names import Cell, number, pack_name
+from bagbench.names import Cell, encode, number, pack_name
 
 SMOKE_STEPS = 1000  # the fewest steps that any published fit took
 
@@ -76,7 +78,8 @@ class SyntheticPlan:
 
     @cached_property
     def training(self) -> dict[str, Training]:
-        return {model: self._training(model) for model in self.settings.models}
+        """By the model's name as a path has it."""
+        return {encode(model): self._training(model) for model in self.settings.models}
 
     def _training(self, model: str) -> Training:
         spec, sgd, grid = self.settings.training(model)
@@ -90,7 +93,7 @@ class SyntheticPlan:
         """What is known of each row of `scores.csv` before any job has run."""
         return [
             {"model": model, "n": data.n, "delta": data.delta, "seed": data.seed}
-            | ({} if model == "bayes" else self.training[model].budget(data.n))
+            | ({} if model == "bayes" else self.training[encode(model)].budget(data.n))
             for model in ["bayes", *self.settings.models]
             for data in self.datasets.values()
         ]
@@ -100,8 +103,8 @@ class SyntheticPlan:
         return [
             f"predictions/bayes/delta{number(run['delta'])}.parquet"
             if run["model"] == "bayes"
-            else f"predictions/{run['model']}/{Dataset(run['n'], run['delta'], run['seed']).name}"
-            ".parquet"
+            else f"predictions/{encode(run['model'])}/"
+            f"{Dataset(run['n'], run['delta'], run['seed']).name}.parquet"
             for run in self.runs
         ]
 
@@ -114,4 +117,19 @@ class SyntheticPlan:
         """The data settings that are not the paper's."""
         ours = {**self.settings.data.model_dump(), "n_test": self.settings.n_test}
         theirs = {**ShiftedMean().model_dump(), "n_test": Synthetic.model_fields["n_test"].default}
-        return {key: value for key, value in ours.items() if value != theirs[key]}
+        return {key: value for key, value in ours.items() if value != theirs.get(key)}
+
+
+def plan_studies(config: Config) -> dict[str, SyntheticPlan]:
+    """The synthetic study, and each generator of the gap benchmark, by their folders."""
+    studies = {"synthetic": config.synthetic} if config.synthetic else {}
+    if gap := config.gap:
+        studies |= {f"gap/{generator.name}": gap.study(generator) for generator in gap.generators}
+    return {name: SyntheticPlan(study, config.fit.cells_per_job) for name, study in studies.items()}
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{key} = {value if isinstance(value, str) else number(value)}"
+        for key, value in settings.items()
+    )

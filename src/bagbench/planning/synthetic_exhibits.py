@@ -6,7 +6,7 @@ from typing import Any
 
 from bagbench.config.synthetic import PAPER_MODELS, Grid, Synthetic
 from bagbench.planning.catalogue import Chapter, Exhibit
-from bagbench.planning.synthetic import SMOKE_STEPS, SyntheticPlan
+from bagbench.planning.synthetic import SMOKE_STEPS, SyntheticPlan, describe
 
 _PAPER = Synthetic()
 
@@ -125,7 +125,13 @@ def _note(
     runs: Sequence[dict[str, Any]] = (),
     points: tuple[int, int, str] | None = None,
 ) -> str:
-    """How a figure departs from the paper's. `points` are our count, the paper's, and of what."""
+    """How a figure departs from the paper's, in its budget and in its data."""
+    data = f"Not the paper's data: {describe(plan.other_data)}." if plan.other_data else ""
+    return f"{budget_note(runs, points)} {data}".strip()
+
+
+def budget_note(runs: Sequence[dict[str, Any]], points: tuple[int, int, str] | None = None) -> str:
+    """How the runs fall short of the paper's. `points` are our count, the paper's, and of what."""
 
     def span(kind: str, key: str) -> str:
         values = [run[key] for run in runs if run["budget"] == kind]
@@ -145,9 +151,6 @@ def _note(
     sentences = [f"Reduced run: {'; '.join(less)}."] if less else []
     if "modified" in kinds:
         sentences.append("Training departs from the published protocol.")
-    if plan.other_data:
-        changes = ", ".join(f"{key} = {value:g}" for key, value in plan.other_data.items())
-        sentences.append(f"Not the paper's data: {changes}.")
     return " ".join(sentences)
 
 

@@ -2,35 +2,51 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from bagbench.bags.store import Bags, labels_of
+from bagbench.config.process import Process
 from bagbench.config.synthetic import ShiftedMean
 from bagbench.errors import InputError
 from bagbench.synthetic import streams
+from bagbench.synthetic.noise import shape_noise, shift_vector
 
 
 def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
-    """Draw `n` bags by eqs 5–7.
+    """Draw `n` bags by eqs 5–7, with the departures of `data` if it is a `Process`.
 
     The order of the draws is part of the result: it gives the authors' bags, bit for bit.
     """
+    process = Process.of(data)
     source = torch.Generator().manual_seed(stream)
-    sizes = torch.randint(data.s_low, data.s_high + 1, (n,), generator=source).numpy()
+
+    def sides() -> NDArray[np.int64]:
+        return torch.randint(data.s_low, data.s_high + 1, (n,), generator=source).numpy()
+
+    widths = sides()
+    heights = sides() if process.layout == "grid" else np.ones_like(widths)
+    sizes = widths * heights
     noise = torch.randn(int(sizes.sum()), data.m, generator=source, dtype=torch.float32)
-    blocks = [int(torch.randint(size - data.r + 1, (1,), generator=source)) for size in sizes]
+    rows, columns = process.block
+    across = widths - columns + 1
+    places = across * (heights - rows + 1)
+    blocks = [int(torch.randint(count, (1,), generator=source)) for count in places]
     chances = torch.full((n,), data.q_pos, dtype=torch.float32)
     labels = torch.bernoulli(chances, generator=source).numpy().astype(np.int8)
 
-    index = np.arange(len(noise)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    into_block = index - np.repeat(blocks, sizes)
-    shifted = (np.repeat(labels, sizes) == 1) & (into_block >= 0) & (into_block < data.r)
+    owner = np.repeat(np.arange(n), sizes)
+    y, x = np.divmod(np.arange(len(noise)) - (np.cumsum(sizes) - sizes)[owner], widths[owner])
+    top, left = (corner[owner] for corner in np.divmod(blocks, across))
+    shifted = (labels[owner] == 1) & (top <= y) & (y < top + rows)
+    shifted &= (left <= x) & (x < left + columns)
+    shape_noise(noise.numpy(), process, stream)
     features = noise.mul_(data.sigma).add_(data.mu).numpy()
-    features[shifted, : data.k] += delta
+    features[shifted] += shift_vector(process, delta).astype(np.float32)
     return Bags(
         ids=[f"bag{bag}" for bag in range(n)],
         sizes=sizes,
         features=features,
-        positions=np.stack([index, np.zeros_like(index)], axis=1),
+        positions=np.stack([x, y], axis=1),
         step=1,
         labels=labels,
         instance_labels=shifted.astype(np.int8),
@@ -58,6 +74,6 @@ def _with_both_classes(bags: Bags, part: str, setting: str) -> Bags:
         only = "positive" if labels_of(bags)[0] else "negative"
         raise InputError(
             f"all {len(bags)} {part} bags came out {only}, and AUROC needs both classes. Raise "
-            f"{setting}, or bring synthetic.data.q_pos nearer to 0.5."
+            f"{setting}, or bring q_pos nearer to 0.5."
         )
     return bags

@@ -1,6 +1,6 @@
 """Trained weights on disk: safetensors, with what it takes to build the model again."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from bagbench.atomic import StrPath, write_bytes
 from bagbench.errors import InputError, suggest
 from bagbench.formats import KEY, check_stamp, stamp
-from bagbench.models.registry import ModelSpec
+from bagbench.models.registry import ModelSpec, is_own
 from bagbench.models.standardise import standardise_like
 
 
@@ -52,7 +52,8 @@ def write_weights(path: StrPath, weights: Weights) -> None:
     write_bytes(path, save(tensors, metadata))
 
 
-def read_weights(path: StrPath) -> Weights:
+def read_weights(path: StrPath, trusted: Collection[str] = ()) -> Weights:
+    """Building a user's model runs its module, so a file may name only one that is `trusted`."""
     states: dict[str, dict[str, Tensor]] = {}
     try:
         with safe_open(path, "pt") as file:
@@ -66,4 +67,10 @@ def read_weights(path: StrPath) -> Weights:
             "so that the workflow makes it again."
         ) from error
     spec = ModelSpec(header["model"], header["options"])
+    if is_own(spec.name) and spec.name not in trusted:
+        raise InputError(
+            f"{path}: these weights are of {spec.name!r}, and loading them would run that module's "
+            "code. If you trust it, name the model: among the config's `models`, or as "
+            "`load_model(path, model=...)`."
+        )
     return Weights(spec, header["width"], states, header["details"])

@@ -1,0 +1,95 @@
+"""The model: one direction, and a mixture of windows and shifts along it."""
+
+from dataclasses import astuple, replace
+
+import torch
+from torch import Tensor
+
+from bagbench.bags.batch import BagSource, Batch, in_order
+from bagbench.bags.store import labels_of
+from bagbench.models.interface import Output, SelfFitting
+from bagbench.models.scan.hypotheses import KEPT, Mixture, label_likelihood
+from bagbench.models.scan.noise import Noise
+from bagbench.models.scan.raster import Raster
+from bagbench.models.scan.sample import Sample
+from bagbench.models.scan.search import Candidate, candidates
+
+_SIMPLICITY = 2.0  # nats by which a fitted direction must beat the single feature
+
+
+class Scan(SelfFitting):
+    centre: Tensor  # (M,)
+    direction: Tensor  # (M,) over the raw features
+    noise: Tensor  # location, scale and degrees of freedom along the direction
+    windows: Tensor  # (H, 2) rows and columns, most probable first
+    shifts: Tensor  # (H,) in units of the noise's scale
+    log_weights: Tensor  # (H,) -inf where a place is unused
+    calibration: Tensor  # slope and bias
+    generative: Tensor  # () bool
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("direction", torch.zeros(width))
+        self.register_buffer("noise", torch.tensor([0, 1, torch.inf]).double())
+        self.register_buffer("windows", torch.ones(KEPT, 2, dtype=torch.int64))
+        self.register_buffer("shifts", torch.zeros(KEPT).double())
+        self.register_buffer("log_weights", torch.zeros(KEPT).double().log_softmax(0))
+        self.register_buffer("calibration", torch.zeros(2).double())
+        self.register_buffer("generative", torch.tensor(True))
+
+    @torch.no_grad()
+    def fit(self, train: BagSource, val: BagSource) -> None:
+        """Fit from a few starts. The validation bags only help to choose among those fits."""
+        sample = Sample(train)
+        found = list(candidates(sample))
+        # The bags' likelihood tells fits apart best, but only where it describes them.
+        generative = all(candidate.weighing.mixture.generative for candidate in found)
+        merits = [self._merit(sample, candidate, val, generative) for candidate in found]
+        merits[0] += _SIMPLICITY
+        merit, best = max(zip(merits, found, strict=True), key=lambda pair: pair[0])
+        mixture = best.weighing.mixture
+        if mixture.generative:  # tend to the base rate as far as there may be no signal at all
+            mixture = replace(
+                mixture, slope=max(float(torch.tensor(merit - _SIMPLICITY).sigmoid()), 0.01)
+            )
+        self._keep(sample, best.direction, mixture)
+
+    def forward(self, batch: Batch) -> Output:
+        values = ((batch.features - self.centre) @ self.direction).double().cpu()
+        raster, mixture = Raster(batch), self._mixture()
+        ratios, inside = mixture.log_ratios(raster, values)
+        logits = mixture.slope * ratios + mixture.bias
+        if mixture.generative:
+            scores = logits.sigmoid()[raster.owner] * inside
+        else:  # a lesion may well exceed the window, so instances must not compete for it
+            scores = mixture.local_evidence(raster, values).sigmoid()
+        return Output(logits.to(batch.features), scores.to(batch.features))
+
+    def _merit(self, sample: Sample, found: Candidate, val: BagSource, generative: bool) -> float:
+        """The log likelihood ratio against no signal, over training and validation bags."""
+        weighing = found.weighing
+        self._keep(sample, found.direction, weighing.mixture)
+        logits = torch.cat([self(batch).logits for batch in in_order(val)]).double().cpu()
+        labels = torch.from_numpy(labels_of(val)).bool()
+        base = sample.labels.double().mean().logit()
+        if generative:
+            return weighing.evidence + float((logits - base)[labels].sum())
+        gain = label_likelihood(labels, logits) - label_likelihood(labels, base)
+        return weighing.fit + float(gain)
+
+    def _keep(self, sample: Sample, direction: Tensor, mixture: Mixture) -> None:
+        used = len(mixture.shifts)
+        self.centre.copy_(sample.centre)
+        self.direction.copy_(direction * sample.gain)
+        self.noise.copy_(torch.tensor(astuple(mixture.noise), dtype=torch.float64))
+        self.windows.fill_(1)[:used] = mixture.windows
+        self.shifts.zero_()[:used] = mixture.shifts
+        self.log_weights.fill_(-torch.inf)[:used] = mixture.log_weights
+        self.calibration.copy_(torch.tensor([mixture.slope, mixture.bias], dtype=torch.float64))
+        self.generative.fill_(mixture.generative)
+
+    def _mixture(self) -> Mixture:
+        slope, bias = self.calibration.tolist()
+        hypotheses = self.windows.cpu(), self.shifts.cpu(), self.log_weights.cpu()
+        return Mixture(Noise(*self.noise.tolist()), *hypotheses, slope, bias, bool(self.generative))
