@@ -16,7 +16,7 @@ from bagbench.formats import KEY, check_stamp
 from bagbench.slides.network import build_network
 
 # Pixels in a batch. On a CPU the activations of a few patches stay in cache, and more are slower.
-_BATCH_PIXELS = {"cpu": 2 * 256**2, "cuda": 128 * 256**2}
+_BATCH_PIXELS = {"cpu": 4 * 256**2, "cuda": 128 * 256**2}
 
 
 class Encoder:
