@@ -1,11 +1,12 @@
 # The slide study: its plan, and a file of rules per stage.
 
 from functools import cache
+from urllib.parse import unquote
 
 from bagbench.models.registry import module_of
 from bagbench.names import cell_name, encode
 from bagbench.planning import slide_exhibits
-from bagbench.planning.slide_folds import plan_folds
+from bagbench.planning.slide_folds import plan_folds, require_positions
 
 
 include: "features.smk"
@@ -79,6 +80,55 @@ def run_files(pattern, cohort, models, **only):
         pattern.format(cohort=cohort, **run | {"model": encode(run["model"])})
         for run in slide_runs(cohort, models, **only)
     ]
+
+
+def fold_recipe(wildcards):
+    folds = folds_of(wildcards.cohort)
+    indices = {str(index): index for index in range(len(folds.recipes))}
+    return folds.recipe(planned(indices, wildcards.fold, "fold"))
+
+
+def slide_cells(wildcards):
+    return {cell_name(cell): cell for cell in slide_training(wildcards).cells}
+
+
+def cell_files(file):
+    def paths(wildcards):
+        folder = f"{COHORT}/fits/{RUN}".format(**wildcards)
+        return [f"{folder}/{cell}/{file}" for cell in slide_cells(wildcards)]
+
+    return paths
+
+
+def answer_files(kind, models=None, **only):
+    """The `slides` or `patches` predictions of some models, or of the wildcards' own."""
+    pattern = getattr(rules.select_slides.output, kind)
+    return lambda w: run_files(pattern, w.cohort, models or [unquote(w.model)], **only)
+
+
+def cohort_facts(wildcards):
+    found = inventory(wildcards.cohort)
+    return {
+        "split": folds_of(wildcards.cohort).description,
+        "class_names": list(found.class_names),
+        "is_camelyon16": found.benchmark == "camelyon16",
+    }
+
+
+def scenery(wildcards):
+    """What a slide's picture is drawn on."""
+    return thumbnail_files(wildcards.cohort) + truth_files(wildcards.cohort)
+
+
+def trained_models(wildcards):
+    model = slide_training(wildcards).spec.name
+    or_refuse(require_positions, [model], wildcards.cohort, inventory(wildcards.cohort))
+    if predictions.stored:
+        table = Path(slide_study.predict.folder).expanduser().parent / "slides.csv"
+        weights = planned(predictions.stored, model, "stored model")
+        return {"weights": weights, "trained_on": [str(table)] if table.exists() else []}
+    weights = run_files(rules.select_slides.output.weights, wildcards.source, [model])
+    return {"weights": weights, "trained_on": [slide_table(wildcards.source)]}
 
 
 include: "slides_fit.smk"

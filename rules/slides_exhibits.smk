@@ -1,35 +1,25 @@
 # The figures and tables of the slide study. They need small stored results, and no cohort.
 
-
-def slide_drawing(wildcards):
-    drawings = slide_exhibits.drawings(slide_study, COHORTS[wildcards.cohort])
-    return planned(drawings, wildcards.figure, "figure")
-
-
-def result_tables(wildcards):
-    planned(slide_exhibits.tables(slide_study, COHORTS[wildcards.cohort]), wildcards.table, "table")
-    names = ["summary", "differences", "maps", "histograms"]
-    names += ["posteriors"] if wildcards.table == "claims" and slide_study.variants else []
-    return {name: f"{SLIDES}/{wildcards.cohort}/{name}.csv" for name in names}
+DRAWINGS = {name: slide_exhibits.drawings(slide_study, COHORTS[name]) for name in STUDIED}
 
 
 rule draw_slides:
     input:
-        unpack(lambda w: {k: f"{SLIDES}/{w.cohort}/{f}" for k, f in slide_drawing(w).files.items()}),
+        unpack(lambda w: DRAWINGS[w.cohort][w.figure].paths(f"{SLIDES}/{w.cohort}")),
     output:
         multiext(f"{OUT}/figures/slides_{{cohort}}_{{figure}}", *FIGURE_SUFFIXES),
     log:
         f"{LOGS}/draw_slides/{{cohort}}/{{figure}}.log",
     wildcard_constraints:
         cohort=one_of(STUDIED),
-        figure=r"fig\d",
+        figure=one_of(next(iter(DRAWINGS.values()), [])),
     localrule: True
     conda:
         ENV
     params:
-        function=lambda wildcards: slide_drawing(wildcards).function,
-        arguments=lambda wildcards: slide_drawing(wildcards).arguments,
-        code=lambda w: code("draw_slides", slide_drawing(w).function.rpartition(".")[0]),
+        function=lambda w: DRAWINGS[w.cohort][w.figure].function,
+        arguments=lambda w: DRAWINGS[w.cohort][w.figure].arguments,
+        code=lambda w: code("draw_slides", DRAWINGS[w.cohort][w.figure].module),
     script:
         "../scripts/draw_slides.py"
 
@@ -51,15 +41,14 @@ rule draw_priors:
 
 rule tabulate_slides:
     input:
-        unpack(result_tables),
-        facts=f"{COHORT}/facts.json",
+        unpack(lambda w: slide_exhibits.table_paths(slide_study, w.table, f"{SLIDES}/{w.cohort}")),
     output:
         multiext(f"{OUT}/tables/slides_{{cohort}}_{{table}}", *TABLE_SUFFIXES),
     log:
         f"{LOGS}/tabulate_slides/{{cohort}}/{{table}}.log",
     wildcard_constraints:
         cohort=one_of(STUDIED),
-        table="[a-z0-9]+",
+        table="table1|table2|intervals|differences|claims",
     localrule: True
     conda:
         ENV

@@ -1,24 +1,6 @@
 # The folds, a fit per model, fold and grid cell, and then the choice among the cells.
 
 
-def fold_recipe(wildcards):
-    folds = folds_of(wildcards.cohort)
-    indices = {str(index): index for index in range(len(folds.recipes))}
-    return folds.recipe(planned(indices, wildcards.fold, "fold"))
-
-
-def slide_cells(wildcards):
-    return {cell_name(cell): cell for cell in slide_training(wildcards).cells}
-
-
-def cell_files(file):
-    def paths(wildcards):
-        folder = f"{COHORT}/fits/{RUN}".format(**wildcards)
-        return [f"{folder}/{cell}/{file}" for cell in slide_cells(wildcards)]
-
-    return paths
-
-
 # The fits reach the bags through this one file. With an edge from every bag to every fit, planning
 # CAMELYON would take minutes.
 rule list_training_slides:

@@ -4,11 +4,6 @@ FIRST_SEED = slide_study.seeds[:1]
 HEATMAP_SETTINGS = slide_study.heatmaps.model_dump(include={"top", "tiles"})
 
 
-def scenery(wildcards):
-    """What a slide's picture is drawn on."""
-    return thumbnail_files(wildcards.cohort) + truth_files(wildcards.cohort)
-
-
 rule pick_example_slides:
     input:
         slides=lambda wildcards: slide_table(wildcards.cohort),

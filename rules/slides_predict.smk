@@ -1,6 +1,5 @@
 # Trained models on cohorts that they have not seen.
 
-from bagbench.planning.slide_folds import require_positions
 from bagbench.planning.slide_predictions import plan_predictions
 
 PREDICTED = f"{COHORT}/predicted/{{source}}"
@@ -10,17 +9,6 @@ predictions = or_refuse(
 why_empty["predict"] = predictions.why_none if COHORTS else why_empty["slides"]
 if predictions.pairs:
     catalogue.chapters.append(predictions.chapter())
-
-
-def trained_models(wildcards):
-    model = slide_training(wildcards).spec.name
-    or_refuse(require_positions, [model], wildcards.cohort, inventory(wildcards.cohort))
-    if predictions.stored:
-        table = Path(slide_study.predict.folder).expanduser().parent / "slides.csv"
-        weights = planned(predictions.stored, model, "stored model")
-        return {"weights": weights, "trained_on": [str(table)] if table.exists() else []}
-    weights = run_files(rules.select_slides.output.weights, wildcards.source, [model])
-    return {"weights": weights, "trained_on": [slide_table(wildcards.source)]}
 
 
 rule predict:

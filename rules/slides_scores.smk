@@ -1,23 +1,6 @@
 # Each model's metrics on a cohort, and the tables that gather them.
 
-from urllib.parse import unquote
-
 MEASURES = ("scores", "ways", "histograms", "draws")
-
-
-def answer_files(kind, models=None, **only):
-    """The `slides` or `patches` predictions of some models, or of the wildcards' own."""
-    pattern = getattr(rules.select_slides.output, kind)
-    return lambda w: run_files(pattern, w.cohort, models or [unquote(w.model)], **only)
-
-
-def cohort_facts(wildcards):
-    found = inventory(wildcards.cohort)
-    return {
-        "split": folds_of(wildcards.cohort).description,
-        "class_names": list(found.class_names),
-        "is_camelyon16": found.benchmark == "camelyon16",
-    }
 
 
 rule gather_truth:

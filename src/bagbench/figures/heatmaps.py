@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from PIL.Image import Image
 
 from bagbench.atomic import StrPath, write_text
 from bagbench.config.slides import Heatmaps
 from bagbench.evaluation.maps import SCORE, SlideMaps, read_maps
 from bagbench.evaluation.slide_terms import MAPS
-from bagbench.figures.scene import Scene, add_colour_bar
-from bagbench.figures.style import MAP_COLOURS, drawing
+from bagbench.figures.scene import Scene, add_colour_bar, colour_scale
+from bagbench.figures.style import drawing
 from bagbench.formats import read_frame, stamp
 from bagbench.metrics import probability
 from bagbench.models.registry import label_of
@@ -102,7 +101,7 @@ def _draw(
     scaled = maps.scaled()
     kinds = [kind for kind in MAPS if kind in scaled]
     across = 2
-    heights = [math.ceil((1 + len(kinds)) / across) * (3.1 * scene.aspect + 0.25)]
+    heights = [math.ceil((1 + len(kinds)) / across) * (2.85 * scene.aspect + 0.25)]
     strips = math.ceil(len(pixels) / _PATCHES_ACROSS)
     heights += [1.05 * strips] if pixels else []
     with drawing([path], top, sum(heights) + 0.3) as figure:
@@ -116,10 +115,10 @@ def _draw(
             centre = x + scene.step / 2, y + scene.step / 2
             grid[0].text(*centre, rank, fontsize=6, ha="center", va="center", bbox=badge)
         for axes, kind in zip(grid[1:], kinds, strict=True):
-            scene.draw(axes, scaled[kind])
+            scene.draw(axes, scaled[kind], kind)
+            add_colour_bar(parts[0], axes, kind)
             relative = kind != SCORE or not maps.absolute
             axes.set_title(MAPS[kind] + ", scaled to this slide" * relative)
-        add_colour_bar(parts[0], grid)
         for index, patch in enumerate(pixels):
             axes = parts[1].add_subplot(strips, _PATCHES_ACROSS, index + 1)
             axes.imshow(patch)
@@ -132,7 +131,7 @@ def geojson(maps: SlideMaps, tiles: Any, top: Any) -> dict[str, Any]:
     assert maps.positions is not None
     assert maps.step is not None
     positions, step = maps.positions, maps.step
-    colours = colormaps[MAP_COLOURS](maps.scaled()[SCORE], bytes=True)[:, :3]
+    colours = colour_scale(SCORE).to_rgba(maps.scaled()[SCORE], bytes=True)[:, :3]
 
     def feature(row: int, **properties: Any) -> dict[str, Any]:
         x, y = positions[row].tolist()

@@ -13,11 +13,12 @@ import shapely
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import FigureBase
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from bagbench.evaluation.maps import SCORE
 from bagbench.figures.style import MAP_COLOURS, OUTLINE_COLOUR
 from bagbench.names import encode
 from bagbench.slides.thumbnail import Thumbnail, read_thumbnail
@@ -94,16 +95,19 @@ class Scene:
         reach = max(0.8 * (right - left), 0.8 * (bottom - top), 4 * self.step)
         return x - reach, y - reach, x + reach, y + reach
 
-    def draw(self, axes: Axes, values: ArrayLike | None, window: Window | None = None) -> None:
-        """Draw `values` in [0, 1] over the slide, or the slide alone with a scale bar."""
+    def draw(
+        self, axes: Axes, values: ArrayLike | None, kind: str = SCORE, window: Window | None = None
+    ) -> None:
+        """Draw a map of `values` in [0, 1] over the slide, or the slide alone with a scale bar."""
         left, top, right, bottom = window or self.window
         if self.thumbnail:
             width, height = np.multiply(self.thumbnail.image.size, self.thumbnail.downsample)
             axes.imshow(self.thumbnail.image, extent=(0, width, height, 0))
         if values is not None:
-            self._draw_map(axes, values, MAP_COLOURS, alpha=0.85 if self.thumbnail else 1)
+            self._draw_map(axes, values, colour_scale(kind), 0.85 if self.thumbnail else 1)
         elif not self.thumbnail:
-            self._draw_map(axes, np.full(len(self.positions), 0.3), "Greys", alpha=1)
+            grey = ScalarMappable(Normalize(0, 1), "Greys")
+            self._draw_map(axes, np.full(len(self.positions), 0.3), grey, 1)
         if self.tumour is not None:
             rings = shapely.get_rings(shapely.get_parts(self.tumour))
             lines = [shapely.get_coordinates(ring) for ring in rings]
@@ -114,7 +118,7 @@ class Scene:
         if values is None and self.mpp:
             _draw_scale_bar(axes, (right - left) * self.mpp)
 
-    def _draw_map(self, axes: Axes, values: ArrayLike, colours: str, alpha: float) -> None:
+    def _draw_map(self, axes: Axes, values: ArrayLike, scale: ScalarMappable, alpha: float) -> None:
         corner = self.positions.min(axis=0)
         cell = self.step * (np.ptp(self.positions, axis=0).max() // (self.step * _MOST_CELLS) + 1)
         columns, rows = ((self.positions - corner + self.step / 2) // cell).astype(int).T
@@ -122,13 +126,17 @@ class Scene:
         np.fmax.at(grid, (rows, columns), values)
         right, bottom = corner + cell * np.array(grid.shape[::-1])
         extent = (corner[0], right, bottom, corner[1])
-        axes.imshow(grid, colours, vmin=0, vmax=1, alpha=alpha, extent=extent)
+        axes.imshow(grid, scale.cmap, scale.norm, alpha=alpha, extent=extent)
 
 
-def add_colour_bar(figure: FigureBase, axes: Any, label: str = "") -> None:
-    scale = ScalarMappable(Normalize(0, 1), MAP_COLOURS)
-    bar = figure.colorbar(scale, ax=axes, label=label, shrink=0.7, aspect=25, pad=0.015)
-    bar.set_ticks([0, 0.5, 1])
+def colour_scale(kind: str) -> ScalarMappable:
+    """Scores go by their square root: under SDPR a lesion may have 0.1, ten times the rest."""
+    return ScalarMappable(PowerNorm(0.5 if kind == SCORE else 1, 0, 1), MAP_COLOURS)
+
+
+def add_colour_bar(figure: FigureBase, axes: Any, kind: str, label: str = "") -> None:
+    bar = figure.colorbar(colour_scale(kind), ax=axes, label=label, shrink=0.8, pad=0.015)
+    bar.set_ticks([0, 0.1, 0.5, 1] if kind == SCORE else [0, 0.5, 1])
     bar.ax.spines[:].set_visible(False)
 
 

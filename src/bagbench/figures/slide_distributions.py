@@ -54,7 +54,7 @@ def draw_priors(outputs: Sequence[StrPath], priors: Sequence[Sequence[float]]) -
             ticks = expit(prior[0] + math.exp(prior[1] / 2) * ndtri(np.arange(1, 100) / 100))
             shades = {"c": ticks, "cmap": MAP_COLOURS, "vmin": 0, "vmax": 1.1}
             axes.scatter(ticks, np.full(99, 0.017), s=60, marker="|", linewidths=0.8, **shades)
-            title = f"{name} slides: μ = {prior[0]:g}, log σ² = {prior[1]:g}".replace("-", "−")
+            title = f"{name} slides\nμ = {prior[0]:g}, log σ² = {prior[1]:g}".replace("-", "−")
             axes.set(title=title, xlabel="Attention", yscale="log", ylim=(0.01, 300))
         panels[0].set_ylabel("Prior density")
 
@@ -99,7 +99,9 @@ def draw_uncertainty(
             for axes, model in zip(row, models, strict=True):
                 rows = numbers[(numbers["model"] == model) & (numbers["map"] == kind)]
                 _draw_histograms(axes, rows, class_names)
-                axes.set_title(f"{label_of(model)}\n" * (kind == kinds[0]) + MAPS[kind].lower())
+                axes.set_title(label_of(model) if kind == kinds[0] else "")
+            row[-1].set_ylabel(MAPS[kind], rotation=-90, va="bottom")
+            row[-1].yaxis.set_label_position("right")
         _label(figure, grid[0, 0], "Uncertainty, scaled per slide")
 
 

@@ -51,6 +51,9 @@ def draw_ablation(
             axes.set(title=heading(metric), xlim=(-0.6, len(models) - 0.4))
             axes.set_xticks(range(len(models)), list(map(_variant, models)), rotation=60)
             axes.locator_params(axis="y", nbins=4)
+            low, high = axes.get_ylim()
+            margin = (high - low) / 20  # every metric here lies in [0, 1]
+            axes.set_ylim(max(low, -margin), min(high, 1 + margin))
             axes.grid(visible=False, axis="x")
 
 
@@ -63,14 +66,13 @@ def _draw_close_ups(figure: FigureBase, example: Example, models: Sequence[str])
             [left, right, right, left, left], [top, top, bottom, bottom, top], "k", lw=0.7
         )
     grid[0, 0].set_title(example.title)
-    scene.draw(grid[1, 0], None, window)
+    scene.draw(grid[1, 0], None, window=window)
     for row, kind in zip(grid, (SCORE, "data_uncertainty"), strict=True):
         for axes, model in zip(row[1:], models, strict=True):
-            scene.draw(axes, example.maps[f"{model} {kind}"], window)
-        row[1].set_ylabel(MAPS[kind])
+            scene.draw(axes, example.maps[f"{model} {kind}"], kind, window)
+        add_colour_bar(figure, row, kind, MAPS[kind])
     for axes, model in zip(grid[0, 1:], models, strict=True):
         axes.set_title(_variant(model))
-    add_colour_bar(figure, grid)
 
 
 def _variant(model: str) -> str:
@@ -105,4 +107,4 @@ def draw_maps(
                 axes.set_title(label_of(model))
             for axes in grid[len(columns) + 1 :]:
                 axes.set_axis_off()
-            add_colour_bar(part, grid, MAPS[SCORE])
+            add_colour_bar(part, grid, SCORE, MAPS[SCORE])

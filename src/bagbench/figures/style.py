@@ -11,6 +11,7 @@ import matplotlib as mpl
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterMathtext, NullFormatter
 
 from bagbench.atomic import StrPath, atomic_path
 from bagbench.tables.csv import write_csv
@@ -85,6 +86,7 @@ def drawing(
     with mpl.rc_context(_RC):
         figure = Figure(figsize=(width, height))
         yield figure
+        _spell_log_ticks(figure)
         # Lay out once, and pin the legends: they would follow the edge as the note moves it.
         figure.draw_without_rendering()
         figure.set_layout_engine("none")
@@ -100,3 +102,12 @@ def drawing(
             undated = {"CreationDate": None} if output.suffix == ".pdf" else {}
             with atomic_path(output) as partial:
                 figure.savefig(partial, metadata=undated)
+
+
+def _spell_log_ticks(figure: Figure) -> None:
+    """matplotlib labels a log axis in math text, which this style does not parse."""
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatterMathtext):
+            axis.set_major_formatter("{x:,.10g}")
+        if isinstance(axis.get_minor_formatter(), LogFormatterMathtext):
+            axis.set_minor_formatter(NullFormatter())

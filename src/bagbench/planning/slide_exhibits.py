@@ -31,6 +31,13 @@ class Drawing:
     files: dict[str, str]  # its arguments that are files in the cohort's folder
     arguments: dict[str, Any]
 
+    @property
+    def module(self) -> str:
+        return self.function.rpartition(".")[0]
+
+    def paths(self, folder: str) -> dict[str, str]:
+        return {argument: f"{folder}/{file}" for argument, file in self.files.items()}
+
 
 def reduced(study: Slides) -> str:
     """How the settings fall short of the paper's protocol, or "" if they do not."""
@@ -74,7 +81,7 @@ def drawings(study: Slides, cohort: Cohort) -> dict[str, Drawing]:
         "fig2",
         "Fig. 2: attention on a negative and a positive slide",
         "Unless the config names others, these are the test slides of median size and of median "
-        f"tumour area. Outlines are green. {_SCALING}",
+        f"tumour area. Outlines are green, and colours follow the square root. {_SCALING}",
         "bagbench.figures.slide_maps.draw_maps",
         "examples.parquet",
         models=study.models,
@@ -145,6 +152,13 @@ def tables(study: Slides, cohort: Cohort) -> dict[str, Exhibit]:
         for name, (title, caption) in texts.items()
         if wanted.get(name, True)
     }
+
+
+def table_paths(study: Slides, table: str, folder: str) -> dict[str, str]:
+    """The files in a cohort's `folder` that a table is made from."""
+    files = ["facts.json", "summary.csv", "differences.csv", "maps.csv", "histograms.csv"]
+    files += ["posteriors.csv"] if table == "claims" and study.variants else []
+    return {file.split(".")[0]: f"{folder}/{file}" for file in files}
 
 
 def cohort_chapter(study: Slides, cohort: Cohort) -> Chapter:
