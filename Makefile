@@ -1,13 +1,18 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: run test lint install
+.PHONY: run test test-system lint install
 
 run: install
 	$(BIN)/snakemake --cores all
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not system"
+
+# Whole runs that are killed, installed, archived and run again. For the Slurm test too, as root:
+#   tests/system/with-slurm make test-system
+test-system: install
+	$(BIN)/pytest -m system
 
 lint: install
 	$(BIN)/ruff check .

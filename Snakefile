@@ -16,14 +16,13 @@ if not workflow.config_settings.configfiles:
 include: "rules/common.smk"
 
 
-if settings.synthetic or settings.gap:
+if archive:
 
-    include: "rules/synthetic.smk"
+    include: "rules/redraw.smk"
 
+else:
 
-if settings.slides:
-
-    include: "rules/slides.smk"
+    include: "rules/studies.smk"
 
 
 include: "rules/page.smk"

@@ -22,6 +22,7 @@ synthetic:
     - abmil_emb
     - smap_emb
     - transmil
+    - scan # ours: it has no grid, and figures of its own
   # Budgets count steps, because at N = 100 an epoch is a single step.
   steps: 1000
   grid: {lr: [0.1, 0.01], penalty: [0.1, 0.01]} # 4 of the paper's 32 cells
@@ -34,3 +35,32 @@ synthetic:
       steps: 2
       grid: {lr: [0.01], penalty: [0.01]}
   handcrafted: {delta: [1.0, 2.0, 3.0, 4.0]}
+
+slides:
+  cohorts:
+    # Generated slides, laid out like CAMELYON16. For your own, see docs/slides.md.
+    - {name: demo, source: demo}
+  encoder: {name: resnet50.a1_in1k}
+  tiling: {size: 128, mpp: 0.5} # 64 µm a patch, as in the paper, at a quarter of the pixels
+  models:
+    - logistic
+    - dsmil
+    - clam
+    - clam_t
+    - transmil_nystrom
+    - bayes_mil_vis
+    - bayes_mil_sdpr
+    - bayes_mil_crf
+    - bayes_mil_apcrf # the last model gets a heatmap of every test slide
+  folds: 2 # the paper has 10 draws
+  split: {kind: kfold, val: 0.15}
+  epochs: 25 # of 200
+  standardise: true
+  grid: {lr: [1.0e-3], attention_kl: [1.0e-3], temperature: [0.5, 2]}
+  posteriors: {folds: 1} # Fig. 3; the paper has 5
+  overrides:
+    # Narrower than in the paper, since a demo slide has only about 130 patches.
+    - models: [clam, clam_t, bayes_mil_vis, bayes_mil_sdpr, bayes_mil_crf, bayes_mil_apcrf]
+      options: {embedding: 128, hidden: 64}
+    - models: [transmil_nystrom]
+      options: {embedding: 64, landmarks: 16}

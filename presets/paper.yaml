@@ -19,3 +19,10 @@ synthetic:
     - abmil_emb
     - smap_emb
     - transmil
+
+slides:
+  cohorts:
+    # Set `path` to your copy, or add `download: discard` to fetch each slide in turn.
+    - {name: camelyon16, source: camelyon16, path: null}
+    - {name: camelyon17, source: camelyon17, path: null}
+  encoder: {name: resnet50.tv_in1k}

@@ -3,10 +3,13 @@
 import sys
 from pathlib import Path
 
+from bagbench.archive.store import Archive
 from bagbench.config.root import check_config
 from bagbench.errors import InputError, suggest
+from bagbench.models.own_source import describe_models
 from bagbench.planning.catalogue import FIGURE_SUFFIXES, TABLE_SUFFIXES, Catalogue
 from bagbench.planning.code import code_digest, data_digest
+from bagbench.planning.links import plain_path
 
 
 def refuse(problem):
@@ -14,10 +17,19 @@ def refuse(problem):
     sys.exit(f"Error: {problem}")
 
 
-try:
-    settings = check_config(config, list(dict.fromkeys(workflow.configfiles)))
-except InputError as error:
-    refuse(error)
+def or_refuse(function, *arguments):
+    try:
+        return function(*arguments)
+    except InputError as error:
+        refuse(error)
+
+
+settings = or_refuse(check_config, config, list(dict.fromkeys(workflow.configfiles)))
+archive = settings.redraw and or_refuse(Archive.open, settings.redraw)
+if archive:
+    describe_models(archive.own_models)
+    name = f"{str(archive.settings.get('name'))[:90]}-redrawn"  # never over the run's own folder
+    settings = or_refuse(check_config, archive.settings | {"name": name})
 
 # Scripts read the device from here and not from their params: a new device must rerun nothing.
 config["fit"] = settings.fit.model_dump()

@@ -81,7 +81,7 @@ rule encode_slide:
         ENV
     threads: settings.fit.threads
     resources:
-        gpu=GPUS,
+        **sized(size_of_encoding, gpu=GPUS),
     params:
         slide=lambda wildcards: slide_of(wildcards).id,
         tiling=lambda wildcards: tiling_of(

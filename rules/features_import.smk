@@ -18,6 +18,8 @@ rule import_features:
         cohort=one_of(cohort.name for cohort in IMPORTED if cohort not in TABLES),
     conda:
         ENV
+    resources:
+        **sized(size_of_inputs),
     params:
         slide=lambda wildcards: slide_of(wildcards).id,
         patch_step=lambda wildcards: COHORTS[wildcards.cohort].patch_step,

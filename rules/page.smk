@@ -1,4 +1,4 @@
-# The resolved config, the provenance, and the page that shows everything.
+# The resolved config, and the page that shows everything.
 
 from dataclasses import asdict
 
@@ -38,28 +38,11 @@ rule write_config:
         "../scripts/write_config.py"
 
 
-rule write_provenance:
-    input:
-        catalogue.target(),
-    output:
-        f"{OUT}/provenance.json",
-    log:
-        f"{LOGS}/write_provenance.log",
-    localrule: True
-    conda:
-        ENV
-    params:
-        settings=rules.write_config.params.settings,
-        code=code("write_provenance"),
-    script:
-        "../scripts/write_provenance.py"
-
-
 rule write_index:
     input:
         exhibits=reported_exhibits(),
         config=rules.write_config.output[0],
-        provenance=rules.write_provenance.output[0],
+        provenance=f"{OUT}/provenance.json",
     output:
         f"{OUT}/index.html",
     log:

@@ -29,23 +29,13 @@ STUDIED = [
     if cohort.labels or cohort.source not in ("slides", "features") or inventory(name).labelled
 ]
 
-for name in STUDIED:
-    catalogue.chapters.append(slide_exhibits.cohort_chapter(slide_study, COHORTS[name]))
-if STUDIED and slide_exhibits.priors(slide_study):
-    catalogue.chapters.append(slide_exhibits.priors_chapter())
+catalogue.chapters += slide_exhibits.chapters(slide_study, [COHORTS[name] for name in STUDIED])
 
 
 wildcard_constraints:
     model="[^/]+",
     fold=r"\d+",
     seed=r"\d+",
-
-
-def or_refuse(function, *arguments):
-    try:
-        return function(*arguments)
-    except InputError as error:
-        refuse(error)
 
 
 @cache

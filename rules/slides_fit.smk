@@ -51,7 +51,7 @@ rule fit_slides:
         ENV
     threads: settings.fit.threads
     resources:
-        gpu=GPUS,
+        **sized(size_of_slide_job(lambda training: training.protocol.epochs, GPUS > 0), gpu=GPUS),
     params:
         model=lambda wildcards: vars(slide_training(wildcards).spec),
         protocol=lambda wildcards: slide_training(wildcards).protocol.model_dump(),
@@ -76,7 +76,7 @@ rule select_slides:
         ENV
     threads: settings.fit.threads
     resources:
-        gpu=GPUS,
+        **sized(size_of_slide_job(lambda training: len(training.cells), gpu=False)),
     params:
         axes=lambda wildcards: list(slide_training(wildcards).cells[0]),
         code=model_code("select_slides"),

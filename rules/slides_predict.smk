@@ -30,7 +30,7 @@ rule predict_cohort:
         ENV
     threads: settings.fit.threads
     resources:
-        gpu=GPUS,
+        **sized(size_of_slide_job(lambda training: 5 * slide_study.folds, GPUS > 0), gpu=GPUS),
     params:
         skip_bad_slides=slide_study.skip_bad_slides,
         code=model_code("predict_cohort"),

@@ -47,14 +47,20 @@ def predictions_of(wildcards):
     return [f"{OUT}/{wildcards.study}/{file}" for file in plan_of(wildcards).predictions()]
 
 
-include: "synthetic_bags.smk"
-include: "synthetic_fit.smk"
-include: "synthetic_scores.smk"
+if not archive:
+
+    include: "synthetic_bags.smk"
+    include: "synthetic_fit.smk"
+    include: "synthetic_scores.smk"
+
+
+if settings.synthetic and not archive:
+
+    include: "synthetic_paper.smk"
 
 
 if settings.synthetic:
 
-    include: "synthetic_paper.smk"
     include: "synthetic_exhibits.smk"
 
 

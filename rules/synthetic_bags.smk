@@ -9,6 +9,8 @@ rule generate_bags:
         f"{LOGS}/generate_bags/{{study}}/{{dataset}}.log",
     conda:
         ENV
+    resources:
+        **sized(size_of_training_bags),
     params:
         data=data_of,
         dataset=lambda wildcards: vars(dataset_of(wildcards)),
@@ -24,6 +26,8 @@ rule generate_test_bags:
         f"{LOGS}/generate_test_bags/{{study}}/delta{{delta}}.log",
     conda:
         ENV
+    resources:
+        **sized(size_of_test_bags),
     params:
         data=data_of,
         n=lambda wildcards: plan_of(wildcards).settings.n_test,
@@ -42,6 +46,8 @@ rule predict_bayes:
         f"{LOGS}/predict_bayes/{{study}}/delta{{delta}}.log",
     conda:
         ENV
+    resources:
+        **sized(size_of_inputs),
     params:
         code=code("predict_bayes"),
     script:

@@ -14,7 +14,7 @@ rule fit_synthetic:
         ENV
     threads: settings.fit.threads
     resources:
-        gpu=GPUS,
+        **sized(size_of_synthetic_fit, gpu=GPUS),
     params:
         model=lambda wildcards: vars(training_of(wildcards).spec),
         sgd=lambda wildcards: training_of(wildcards).sgd.model_dump(),
@@ -41,6 +41,8 @@ rule select_synthetic:
     conda:
         ENV
     threads: settings.fit.threads
+    resources:
+        **sized(size_of_inputs),
     params:
         model=lambda wildcards: training_of(wildcards).spec.name,
         code=lambda w: code("select_synthetic", module_of(training_of(w).spec.name)),

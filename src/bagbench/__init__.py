@@ -11,11 +11,12 @@ if TYPE_CHECKING:
     from bagbench.bags.batch import Batch
     from bagbench.bags.store import Bags, read_bags, write_bags
     from bagbench.cli import snakefile
+    from bagbench.config.process import Process
     from bagbench.config.synthetic import ShiftedMean
     from bagbench.errors import InputError
     from bagbench.metrics import auroc
     from bagbench.models.interface import Output, SelfFitting
-    from bagbench.synthetic.bayes import bayes_log_odds
+    from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
     from bagbench.synthetic.generator import generate
 
 _HOMES = {
@@ -23,18 +24,19 @@ _HOMES = {
     "bags.batch": ("Batch",),
     "bags.store": ("Bags", "read_bags", "write_bags"),
     "cli": ("snakefile",),
+    "config.process": ("Process",),
     "config.synthetic": ("ShiftedMean",),
     "errors": ("InputError",),
     "metrics": ("auroc",),
     "models.interface": ("Output", "SelfFitting"),
-    "synthetic.bayes": ("bayes_log_odds",),
+    "synthetic.bayes": ("bayes_log_odds", "instance_posterior"),
     "synthetic.generator": ("generate",),
 }
 
 __all__ = [
-    "Bags", "Batch", "InputError", "Output", "SelfFitting", "ShiftedMean", "auroc",
-    "bayes_log_odds", "fit", "generate", "load_model", "predict", "read_bags", "snakefile",
-    "write_bags",
+    "Bags", "Batch", "InputError", "Output", "Process", "SelfFitting", "ShiftedMean", "auroc",
+    "bayes_log_odds", "fit", "generate", "instance_posterior", "load_model", "predict",
+    "read_bags", "snakefile", "write_bags",
 ]  # fmt: skip
 
 

@@ -12,6 +12,7 @@ import pytest
 import torch
 import yaml
 
+from bagbench.config.synthetic import Sgd, ShiftedMean
 from bagbench.planning import resources
 from bagbench.planning.gpus import count_gpus
 from bagbench.training import device
@@ -39,7 +40,8 @@ def test_only_visible_gpus_are_counted(three_gpus, monkeypatch):
 
 def test_the_gpu_profile_offers_every_gpu(three_gpus, snakemake, tmp_path):
     arguments = ("results/run/config.yaml", "--profile", ROOT / "profiles/gpu")
-    assert "gpu=3" in snakemake(tmp_path, *arguments, config={"synthetic": {}}).stdout
+    output = snakemake(tmp_path, *arguments, config={"synthetic": {}}).stdout
+    assert re.search(r"Provided resources: gpu=\D*3\b", output)
 
 
 def test_a_held_device_is_passed_over_and_a_killed_job_frees_its_own(tmp_path, monkeypatch):
@@ -65,7 +67,7 @@ def test_a_claimed_gpu_becomes_the_current_one(monkeypatch):
 
 def test_requests_grow_with_the_job_and_with_each_retry():
     small, large = (
-        resources.fitting("transmil", 768, 1, 1000 * (n // 64), 1920, n * 30 * 768, gpu=True)
+        resources.synthetic_fit("transmil", ShiftedMean(), n, 1, Sgd(), gpu=True)
         for n in (100, 10_000)
     )
     assert large.mem_mb(1) > small.mem_mb(1) + 900  # the features alone are 920 MB

@@ -31,7 +31,7 @@ _HEADER = ["| Setting | Default | Meaning |", "| --- | --- | --- |"]
 
 
 def settings_page() -> str:
-    studies = [name for name, field in Config.model_fields.items() if field.default is None]
+    studies = ["synthetic", "gap", "slides"]
     rows = list(_rows(Config, ""))
     lines = [_INTRODUCTION]
     for study in ["", *studies]:

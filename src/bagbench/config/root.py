@@ -29,6 +29,11 @@ class Fit(Section):
     )
 
 
+class Verify(Section):
+    archive: str | None = Field(None, description="The archive that `verify` compares with.")
+    tolerance: NonNegative = Field(0.01, description="The largest difference that is not listed.")
+
+
 class Config(Section):
     name: FolderName = Field("run", description="Outputs go under `results/<name>/`.")
     fit: Fit = Fit()
@@ -36,9 +41,15 @@ class Config(Section):
     gap: Gap | None = Field(None, description="The gap benchmark; off if left out.")
     slides: Slides | None = Field(None, description="The slide study; off if left out.")
 
+    # These say what to do with an archive, so they are no part of a run's resolved settings.
+    verify: Verify = Field(Verify(), exclude=True)
+    redraw: str | None = Field(
+        None, exclude=True, description="An archive to draw from; its settings replace all others."
+    )
+
     @model_validator(mode="after")
     def _check_studies(self) -> Self:
-        if self.synthetic is None and self.gap is None and self.slides is None:
+        if not (self.synthetic or self.gap or self.slides or self.redraw):
             raise ValueError(
                 "no study is turned on. Add a `synthetic` or a `slides` section; "
                 "`synthetic: {}` is the published experiment"

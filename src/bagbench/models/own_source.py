@@ -5,13 +5,20 @@ it would import torch in every cluster job that parses the workflow.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from bagbench.errors import InputError, suggest
+
+_described: dict[str, frozenset[str]] = {}
+
+
+def describe_models(bases: Mapping[str, Sequence[str]]) -> None:
+    """Take these models' base classes as given: the reader of an archive lacks their source."""
+    _described.update({name: frozenset(classes) for name, classes in bases.items()})
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -35,6 +42,8 @@ def is_local(module: str) -> bool:
 @cache
 def base_names(name: str, folder: Path) -> frozenset[str]:
     """The names of all classes that a model derives from, seen from the working `folder`."""
+    if name in _described:
+        return _described[name]
     module, cls = split_name(name)
     spec = _locate(module)
     if spec is None and module.partition(".")[0] == "torchmil" and not _installed("torchmil"):

@@ -39,6 +39,8 @@ def code_digest(script: Path, *modules: str) -> str:
     for module in modules:
         if not module.startswith("bagbench."):
             pending += [*source_files(module), _SOURCE / "bagbench" / "models" / "own.py"]
+    if script.name.startswith(("draw_", "tabulate_")):
+        pending.append(_SOURCE / "bagbench" / "models" / "registry.py")  # it has the models' labels
     texts: dict[Path, str] = {}
     while pending:
         path = pending.pop()

@@ -4,15 +4,20 @@ The rates are cautious guesses, not measurements. A fit that runs out of time re
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from bagbench.config.process import Process
+from bagbench.config.synthetic import Sgd, ShiftedMean
 
 _PYTHON_MB = 3000  # torch with a CUDA context
 _START_MINUTES = 10  # imports and inputs from a busy shared disk
 _LONGEST_MINUTES = 24 * 60  # a common limit of partitions
 _FLOPS = {True: 2e12, False: 2e10}  # sustained, by whether the job has a GPU
 _STEP_SECONDS = 0.02  # what a step costs however small it is
+_READ_MB_PER_SECOND = 500
+_SLIDE_WIDTH = 1024
 _ENCODED_MB_PER_SECOND = {True: 2.0, False: 0.03}
 
 
@@ -40,23 +45,51 @@ def holding(values: float) -> Estimate:
     return Estimate(1.5 * 4e-6 * values, values / 1e7)
 
 
-def fitting(
-    model: str, width: int, cells: int, steps: int, instances: float, held: float, gpu: bool
+def generating(data: ShiftedMean, bags: int) -> Estimate:
+    return holding(2 * bags * _largest_bag(data) * data.m)
+
+
+def synthetic_fit(
+    model: str, data: ShiftedMean, bags: int, cells: int, sgd: Sgd, gpu: bool
 ) -> Estimate:
-    """A fit with `instances` in a step, and `held` feature values in memory."""
+    instances = min(bags, sgd.batch_size) * _largest_bag(data)
+    step = _step(model, data.m, instances * cells, gpu)
+    held = holding(1.25 * bags * _largest_bag(data) * data.m)
+    return Estimate(held.megabytes + step.megabytes, 1.25 * sgd.total_steps(bags) * step.seconds)
+
+
+def slide_passes(
+    model: str, bag_mb: Sequence[float], passes: int, cache_gb: float, gpu: bool
+) -> Estimate:
+    """A job that takes a model through a cohort's bags, one at a time."""
+    patches = [size * 1e6 / (4 * _SLIDE_WIDTH) for size in bag_mb] or [0]
+    mean = _step(model, _SLIDE_WIDTH, sum(patches) / len(patches), gpu)
+    largest = _step(model, _SLIDE_WIDTH, max(patches), gpu)
+    held = min(1000 * cache_gb, sum(bag_mb)) + 3 * max(bag_mb, default=0)
+    seconds = len(patches) * mean.seconds + sum(bag_mb) / _READ_MB_PER_SECOND
+    return Estimate(held + largest.megabytes, passes * seconds)
+
+
+def encoding(file_mb: Sequence[float], gpu: bool) -> Estimate:
+    """Its memory is bounded, and its patches follow the file's size: 2 GB if that is not known."""
+    return Estimate(3000, sum(file_mb or [2000]) / _ENCODED_MB_PER_SECOND[gpu])
+
+
+def _largest_bag(data: ShiftedMean) -> int:
+    return data.s_high**2 if Process.of(data).layout == "grid" else data.s_high
+
+
+def _step(model: str, width: int, instances: float, gpu: bool) -> Estimate:
+    """One training step, from the multiplications and the activations that an instance costs."""
     if model.startswith(("max_", "mean_")) or model == "logistic":
-        weights, activations = width, 8
+        products, activations = width, 8
     elif model.endswith("_pred"):
-        weights, activations = width + 1000, 64
+        products, activations = width + 1000, 64
     elif model in ("abmil_emb", "smap_emb"):
-        weights, activations = 128 * width, 128 * 30
-    else:  # transformers, the slide study's models, and users' own
-        weights, activations = 8 * max(width, 512) ** 2, 30 * max(width, 512)
-    step = _STEP_SECONDS + 6 * weights * instances * cells / _FLOPS[gpu]
-    working = cells * (8 * weights + (0 if gpu else activations * instances))
-    return Estimate(holding(held).megabytes + 4e-6 * working, 1.25 * steps * step)
-
-
-def encoding(file_mb: float, gpu: bool) -> Estimate:
-    """An encode job. Its memory is bounded, and its patches follow the size of the file."""
-    return Estimate(3000, file_mb / _ENCODED_MB_PER_SECOND[gpu])
+        products, activations = 128 * width, 4000
+    elif model.startswith(("clam", "dsmil", "bayes_mil")):
+        products, activations = 512 * (width + 1024), 10_000
+    else:  # transformers, and models that we know nothing of
+        products, activations = 4 * max(width, 768) ** 2, 30_000
+    seconds = _STEP_SECONDS + 6 * products * instances / _FLOPS[gpu]
+    return Estimate(4e-6 * activations * instances, seconds)  # `auto` may end up on the CPU

@@ -161,6 +161,12 @@ def table_paths(study: Slides, table: str, folder: str) -> dict[str, str]:
     return {file.split(".")[0]: f"{folder}/{file}" for file in files}
 
 
+def chapters(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
+    """One for each labelled cohort, and one for what they share."""
+    shared = [priors_chapter()] if cohorts and priors(study) else []
+    return [*(cohort_chapter(study, cohort) for cohort in cohorts), *shared]
+
+
 def cohort_chapter(study: Slides, cohort: Cohort) -> Chapter:
     folder = f"slides/{cohort.name}"
     heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import platform
 import re
 import subprocess
@@ -12,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from bagbench.atomic import StrPath, write_text
+from bagbench.atomic import write_text
 
 VERSION = 1
 
@@ -23,8 +24,12 @@ _PACKAGES = (
 )
 
 
-def sha256(path: StrPath) -> str:
-    with Path(path).open("rb") as file:
+def sha256(path: Path) -> str:
+    """A file's digest; for a folder, that of its entries' names and digests."""
+    if path.is_dir():
+        listing = "".join(f"{sha256(entry)}  {entry.name}\n" for entry in sorted(path.iterdir()))
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -36,7 +41,7 @@ def write_record(path: Path, root: Path, inputs: Iterable[str], outputs: Iterabl
             made.append(file.relative_to(root).as_posix())
         elif file.is_file():  # a user's file: its folder is nobody else's business
             brought.append({"file": file.resolve().name, "sha256": sha256(file)})
-    files = [file for file in map(Path, outputs) if file.is_relative_to(root) and file.is_file()]
+    files = [file for file in map(Path, outputs) if file.is_relative_to(root)]
     record = {
         "version": VERSION,
         "environment": environment(),

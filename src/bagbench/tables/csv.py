@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from io import BytesIO
 
 import pandas as pd
 
@@ -18,7 +19,7 @@ def write_csv(path: StrPath, frame: pd.DataFrame) -> None:
     write_text(path, safe.to_csv(index=False, lineterminator="\n"))
 
 
-def read_csv(path: StrPath, text: Iterable[str] | None = None) -> pd.DataFrame:
+def read_csv(path: StrPath | BytesIO, text: Iterable[str] | None = None) -> pd.DataFrame:
     """Read what `write_csv` wrote. The columns named in `text` stay text, as `001` must."""
     kinds = dict.fromkeys(text or (), str)
     frame = pd.read_csv(path, dtype=kinds, keep_default_na=False, na_values=[""])

@@ -1,0 +1,92 @@
+# A run's provenance, its export as an archive, and its comparison with another's.
+
+from bagbench.models.own_source import base_names
+from bagbench.models.registry import is_own
+
+
+def own_models():
+    studies = list(filter(None, [settings.synthetic, settings.gap, settings.slides]))
+    parts = [*studies, *(override for study in studies for override in study.overrides)]
+    parts += settings.gap.generators if settings.gap else []
+    names = sorted({model for part in parts for model in part.models or [] if is_own(model)})
+    return {name: sorted(base_names(name, Path.cwd())) for name in names}
+
+
+def archive_to_verify(wildcards):
+    if settings.verify.archive is None:
+        refuse('`verify` needs an archive. Add: --config "verify={archive: FILE.zip}"')
+    return plain_path(str(or_refuse(Archive.open, settings.verify.archive).path), f"{OUT}/.links")
+
+
+rule write_provenance:
+    input:
+        catalogue.target(),
+    output:
+        f"{OUT}/provenance.json",
+    log:
+        f"{LOGS}/write_provenance.log",
+    localrule: True
+    conda:
+        ENV
+    params:
+        settings=settings.model_dump(mode="json"),
+        code=code("write_provenance"),
+    script:
+        "../scripts/write_provenance.py"
+
+
+rule write_archive:
+    input:
+        rules.write_provenance.output[0],
+    output:
+        f"{OUT}/archive.zip",
+    log:
+        f"{LOGS}/write_archive.log",
+    localrule: True
+    conda:
+        ENV
+    params:
+        own_models=own_models(),
+        code=code("write_archive"),
+    script:
+        "../scripts/write_archive.py"
+
+
+rule compare_archives:
+    input:
+        archived=archive_to_verify,
+        now=rules.write_archive.output[0],
+    output:
+        f"{OUT}/verification.csv",
+    log:
+        f"{LOGS}/compare_archives.log",
+    localrule: True
+    conda:
+        ENV
+    params:
+        files=lambda wildcards, input: Archive.open(input.archived).files,
+        tolerance=settings.verify.tolerance,
+        code=code("compare_archives"),
+    script:
+        "../scripts/compare_archives.py"
+
+
+rule export:
+    input:
+        rules.write_archive.output,
+
+
+# It has no output, so it reports every time, and its failure deletes nothing.
+rule verify:
+    input:
+        rules.compare_archives.output,
+    log:
+        f"{LOGS}/verify.log",
+    retries: 0
+    localrule: True
+    conda:
+        ENV
+    params:
+        tolerance=settings.verify.tolerance,
+    script:
+        "../scripts/verify.py"

@@ -1,0 +1,75 @@
+"""Provenance, the report, and the archive from export to redraw and verify."""
+
+import hashlib
+import json
+import re
+import subprocess
+import zipfile
+
+import pandas as pd
+import pytest
+import torch
+
+from tests.system.conftest import ROOT, contents, planned_jobs
+
+pytestmark = pytest.mark.system
+
+
+def test_provenance_names_the_code_the_device_and_the_files(baseline):
+    out = baseline / "results/small"
+    made = json.loads((out / "provenance.json").read_text())
+    page = (out / "index.html").read_text()
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
+    used = made["environments"][0]
+    assert used["commit"].startswith(commit)
+    assert torch.__version__.startswith(used["packages"]["torch"])
+    assert commit in page
+    assert used["device"] in page
+    assert not made["unrecorded"]
+    for file in (baseline / "lung/bags/s0.parquet", *out.glob("**/*.safetensors")):
+        assert hashlib.sha256(file.read_bytes()).hexdigest() in page
+
+
+def test_snakemakes_report_has_the_captions(snakemake, finished):
+    snakemake(finished, "--report", "report.html", "--configfile", "settings.yaml")
+    report = (finished / "report.html").read_text()
+    assert "Validation bags chose each cell and epoch." in report
+    assert "min-max scaled per slide" in report
+
+
+def test_a_reader_redraws_everything_from_the_archive_alone(baseline, snakemake, tmp_path):
+    archive = baseline / "results/small/archive.zip"
+    names = zipfile.ZipFile(archive).namelist()
+    assert "synthetic/predictions/max_pred/n40_delta2_seed0.parquet" in names
+    assert not [name for name in names if re.search("bags/|fits/|safetensors", name)]
+    (tmp_path / "no torch").mkdir()
+    (tmp_path / "no torch/torch.py").write_text("raise ImportError")
+    without_torch = {"PYTHONPATH": f"{tmp_path / 'no torch'}:{ROOT / 'src'}"}
+    done = snakemake(tmp_path, "--config", f"redraw={archive}", env=without_torch)
+    assert all(re.match("unpack|draw|tabulate|write", rule) for rule in planned_jobs(done.stdout))
+    assert "Nothing to be done" in snakemake(tmp_path, "--config", f"redraw={archive}").stdout
+    (tmp_path / "results/small-redrawn").rename(tmp_path / "results/small")
+    exhibits = ("figures/*", "tables/*")
+    assert contents(tmp_path, *exhibits) == contents(baseline, *exhibits)
+    assert (tmp_path / "results/small/index.html").is_file()
+
+
+def test_verify_lists_each_difference_beyond_the_tolerance(baseline, finished, snakemake):
+    def verify(tolerance):
+        setting = (
+            f"verify={{archive: {baseline}/results/small/archive.zip, tolerance: {tolerance}}}"
+        )
+        arguments = ("--configfile", "settings.yaml", "--config", setting)
+        return snakemake(finished, "verify", *arguments, check=False)
+
+    done = verify(0)
+    assert done.returncode == 0
+    assert "Every score is within 0 of" in done.stdout
+
+    file = finished / "results/small/slides/lung/scores.csv"
+    scores = pd.read_csv(file)
+    scores.assign(ece=scores["ece"] + 0.05, auroc=scores["auroc"] - 0.005).to_csv(file, index=False)
+    assert verify(0.01).returncode != 0
+    (found,) = pd.read_csv(finished / "results/small/verification.csv").itertuples()
+    assert (found.row, found.column) == ("model=clam, fold=0, seed=0", "ece")
+    assert found.difference == pytest.approx(0.05)

@@ -1,0 +1,56 @@
+"""The shipped Slurm profile, on the private Slurm that `with-slurm` starts."""
+
+import os
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.system.conftest import ROOT, make_study, tables
+
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(
+        not os.environ.get("BAGBENCH_TEST_SLURM"), reason="run it under tests/system/with-slurm"
+    ),
+]
+
+
+def slurm_jobs():
+    listing = subprocess.check_output(["scontrol", "--oneliner", "show", "job"], text=True)
+    return [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in listing.splitlines() if "=" in line]
+
+
+def megabytes(job):
+    amount = job["MinMemoryNode"]
+    return float(amount[:-1]) * {"M": 1, "G": 1024}[amount[-1]]
+
+
+def test_both_studies_run_on_slurm(baseline, snakemake, tmp_path):
+    options = ["--profile", ROOT / "profiles/slurm", "--latency-wait", 5]
+    options += ["--slurm-init-seconds-before-status-checks", 2]
+    cancelled = None
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(snakemake, tmp_path, *options, config=make_study(tmp_path))
+        while not run.done() and not cancelled:
+            running = [job for job in slurm_jobs() if job["JobState"] == "RUNNING"]
+            if cancelled := next((j for j in running if "rule_fit_synth" in j["Comment"]), None):
+                subprocess.run(["scancel", cancelled["JobId"]], check=True)
+            time.sleep(0.5)
+        run.result()
+
+    jobs = slurm_jobs()
+    on_gpu = [job for job in jobs if any("gpu" in job[key] for key in job if "Tres" in key)]
+    fits = [job for job in jobs if job["Comment"].startswith("rule_fit_")]
+    assert on_gpu == fits
+    assert all(re.search(r"gpu[:=]1\b", job["TresPerJob"]) for job in fits)
+    completed = [job["Comment"] for job in fits if job["JobState"] == "COMPLETED"]
+    assert len(set(completed)) == len(completed) == 4  # two cells of Max, and smAP's and CLAM's
+
+    first, second = (job for job in fits if job["Comment"] == cancelled["Comment"])
+    assert (first["JobState"], second["JobState"]) == ("CANCELLED", "COMPLETED")
+    assert megabytes(second) == pytest.approx(2 * megabytes(first), rel=0.01)
+    assert second["TimeLimit"] > first["TimeLimit"]
+    assert tables(tmp_path) == tables(baseline)
