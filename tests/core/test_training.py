@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -108,3 +110,10 @@ def test_cuda_is_never_swapped_for_the_cpu(monkeypatch):
     assert claim_device("auto", 1).type == "cpu"
     with pytest.raises(InputError, match="finds no GPU"):
         claim_device("cuda", 1)
+
+
+def test_the_example_in_the_docs_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert 0 < float(capsys.readouterr().out.split()[0]) < 0.1
+    assert all(getattr(bagbench, name) and f"`{name}" in page for name in bagbench.__all__)
