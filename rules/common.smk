@@ -7,6 +7,7 @@ from bagbench.archive.store import Archive
 from bagbench.config.root import check_config
 from bagbench.errors import InputError, suggest
 from bagbench.models.own_source import describe_models
+from bagbench.planning.captions import caption_file
 from bagbench.planning.catalogue import FIGURE_SUFFIXES, TABLE_SUFFIXES, Catalogue
 from bagbench.planning.code import code_digest, data_digest
 from bagbench.planning.links import plain_path
@@ -66,6 +67,24 @@ def study_target(name):
         return catalogue.target(name) or refuse(f"nothing to do for `{name}`: {why_empty[name]}.")
 
     return inputs
+
+
+def reported_exhibits():
+    """Every exhibit's files; the first of each goes into `snakemake --report`, with its caption."""
+    files = []
+    for chapter in catalogue.chapters:
+        for exhibit in chapter.exhibits:
+            first, *others = (f"{OUT}/{file}" for file in exhibit.files)
+            if workflow.is_main_process:
+                first = report(
+                    first,
+                    caption=caption_file(exhibit.caption),
+                    category=chapter.title,
+                    subcategory=f"{exhibit.kind.capitalize()}s",
+                    labels={"Title": exhibit.title},
+                )
+            files += [first, *others]
+    return files
 
 
 def announce_page():

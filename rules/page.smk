@@ -2,26 +2,6 @@
 
 from dataclasses import asdict
 
-from bagbench.planning.captions import caption_file
-
-
-def reported_exhibits():
-    """Every exhibit's files; the first of each goes into `snakemake --report`, with its caption."""
-    files = []
-    for chapter in catalogue.chapters:
-        for exhibit in chapter.exhibits:
-            first, *others = (f"{OUT}/{file}" for file in exhibit.files)
-            if workflow.is_main_process:
-                first = report(
-                    first,
-                    caption=caption_file(exhibit.caption),
-                    category=chapter.title,
-                    subcategory=f"{exhibit.kind.capitalize()}s",
-                    labels={"Title": exhibit.title},
-                )
-            files += [first, *others]
-    return files
-
 
 rule write_config:
     output:

@@ -47,6 +47,17 @@ def predictions_of(wildcards):
     return [f"{OUT}/{wildcards.study}/{file}" for file in plan_of(wildcards).predictions()]
 
 
+def drawing_of(wildcards):
+    return planned(drawings, wildcards.figure, "figure")
+
+
+def board_files(wildcards):
+    return {
+        name: [f"{OUT}/{folder}/{file}" for folder in board.generators.values()]
+        for name, file in leaderboard.FILES.items()
+    }
+
+
 if not archive:
 
     include: "synthetic_bags.smk"

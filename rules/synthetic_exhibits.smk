@@ -9,10 +9,6 @@ drawings = synthetic_exhibits.drawings(plan)
 catalogue.chapters.append(synthetic_exhibits.chapter(plan))
 
 
-def drawing_of(wildcards):
-    return planned(drawings, wildcards.figure, "figure")
-
-
 rule draw_synthetic:
     input:
         unpack(lambda w: {name: f"{SYNTHETIC}/{f}" for name, f in drawing_of(w).tables.items()}),

@@ -7,13 +7,6 @@ if board.generators:
     catalogue.chapters.append(board.chapter())
 
 
-def board_files(wildcards):
-    return {
-        name: [f"{OUT}/{folder}/{file}" for folder in board.generators.values()]
-        for name, file in leaderboard.FILES.items()
-    }
-
-
 rule draw_leaderboard:
     input:
         unpack(board_files),

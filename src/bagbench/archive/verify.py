@@ -20,7 +20,7 @@ _TABLES = {
     r"slides/[^/]+/scores\.csv": ["model", "fold", "seed"],
     r"tables/.+_claims\.csv": ["claim"],
 }
-# What validation chose. Rounding on another machine changes it, and the scores show if that matters.
+# Choices and wording. Rounding elsewhere changes a choice, and the scores show if that matters.
 _CHOICES = {"lr", "penalty", "epoch", "attention_kl", "temperature", "cell", "evidence", "rule"}
 _COLUMNS = ["table", "row", "column", "archived", "now", "difference"]
 _SHOWN = 30

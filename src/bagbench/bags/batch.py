@@ -55,7 +55,7 @@ class Batch:
     def pad(self, values: Tensor, fill: float = 0.0) -> Tensor:
         """(T, ...) to (B, L, ...)."""
         padded = values.new_full((self._mask.numel(), *values.shape[1:]), fill)
-        return padded.index_copy_(0, self._slots, values).unflatten(0, self._mask.shape)
+        return padded.index_copy_(0, self._slots, values).view(*self._mask.shape, *values.shape[1:])
 
     def unpad(self, padded: Tensor) -> Tensor:
         """(B, L, ...) to (T, ...)."""

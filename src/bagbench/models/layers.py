@@ -30,7 +30,7 @@ class Linear(Affine):
     def forward(self, x: Tensor) -> Tensor:
         """(T, in) to (T, C, out): all cells meet the same input in one matrix product."""
         product = F.linear(x, self.matrix().flatten(0, 1), self.bias.flatten())
-        return product.unflatten(1, self.bias.shape)
+        return product.view(len(x), *self.bias.shape)
 
 
 class SpectralLinear(Linear):
