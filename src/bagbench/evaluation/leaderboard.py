@@ -33,8 +33,8 @@ class Board:
 
         def rows(table: str, sweep: Mapping[str, Any], path: StrPath) -> pd.DataFrame:
             frame = read_frame(path, table)[0] if table == "draws" else read_csv(path, ["map"])
-            frame = frame[frame["n"].isin(sweep["n"]) & (frame["delta"] == sweep["delta"])]
-            return frame.assign(generator=sweep["generator"])
+            on_sweep = frame["n"].isin(sweep["n"]) & frame["delta"].eq(sweep["delta"])
+            return frame[on_sweep].assign(generator=sweep["generator"])
 
         tables = {
             table: pd.concat(

@@ -29,8 +29,12 @@ def score(runs: Runs, predictions: Sequence[StrPath]) -> pd.DataFrame:
     rows = []
     for run, path in zip(runs, predictions, strict=True):
         frame, details = read_frame(path, "predictions")
-        metrics = {"test_auroc": auroc, "test_ece": ece, "test_nll": nll}
-        test = {name: float(f(frame["label"], frame["logit"])) for name, f in metrics.items()}
+        answers = frame["label"], frame["logit"]
+        test = {
+            "test_auroc": float(auroc(*answers)),
+            "test_ece": ece(*answers),
+            "test_nll": float(nll(*answers)),
+        }
         rows.append({**run, **details.get("choice", {}), **test})
     counts = dict.fromkeys(["epoch", "steps", "cells", "diverged_cells"], "Int64")
     return pd.DataFrame(rows, columns=_SCORES).astype(counts)

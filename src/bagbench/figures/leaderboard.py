@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,14 +61,15 @@ def draw_localisation(outputs: Outputs, board: Board, note: str) -> None:
             ours = trained[trained["generator"] == name]
             ceiling = numbers[(numbers["generator"] == name) & (numbers["model"] == "bayes")]
             y, colours = labels[ours.index].map(places), [look(m)["color"] for m in ours["model"]]
-            for measure, text, line, marker, fill in (
-                ("instance_auroc", "All instances", "--", "o", colours),
-                ("within_auroc", "Within positive bags", ":", "D", "none"),
+            for measure, text, line, marker, size in (
+                ("instance_auroc", "All instances", "--", "o", 3.5),
+                ("within_auroc", "Within positive bags", ":", "D", 5),
             ):
-                style = {"marker": marker, "facecolors": fill, "edgecolors": colours, "zorder": 3}
-                axes.scatter(ours[measure], y, 26 if fill == "none" else 11, clip_on=False, **style)
-                face = "none" if fill == "none" else "black"
-                axes.plot([], [], marker, color="black", markerfacecolor=face, label=text)
+                style: dict[str, Any] = {"marker": marker, "markersize": size, "linestyle": ""}
+                style["fillstyle"] = "full" if marker == "o" else "none"
+                for value, place, colour in zip(ours[measure], y, colours, strict=True):
+                    axes.plot(value, place, color=colour, zorder=3, clip_on=False, **style)
+                axes.plot([], [], color="black", label=text, **style)
                 limit = ceiling[measure].iloc[0]
                 axes.axvline(limit, color="black", ls=line, lw=1, label=f"{text}: ceiling")
             worst = np.nanmin([0.5, *numbers["instance_auroc"], *numbers["within_auroc"]])

@@ -18,7 +18,7 @@ _DENSE_UP_TO = 4096  # instances; a larger bag gets a sparse adjacency matrix
 
 def is_peer(cls: object) -> bool:
     ancestors = getattr(cls, "__mro__", ())
-    return any(base.__module__ == "torchmil.models.mil_model" for base in ancestors)
+    return any(base.__module__.startswith("torchmil.models.") for base in ancestors)
 
 
 class Peer(nn.Module):
@@ -44,8 +44,10 @@ class Peer(nn.Module):
                 for bag, label in zip(bags, batch.labels, strict=True)
             ]
             logits = torch.cat([logit.reshape(1) for logit, _ in answers])
-            objective = torch.stack([sum(losses.values()).reshape(()) for _, losses in answers])
-            return Output(logits, aux_loss=as_aux_loss(objective.mean(), logits, batch.labels))
+            terms = torch.stack([loss.sum() for _, losses in answers for loss in losses.values()])
+            return Output(
+                logits, aux_loss=as_aux_loss(terms.sum() / len(batch), logits, batch.labels)
+            )
         answers = [self._predict(bag) for bag in bags]
         logits, scores = (
             torch.cat([x.detach().flatten() for x in part]) for part in zip(*answers, strict=True)

@@ -35,7 +35,7 @@ def instance_posterior(bags: Bags) -> NDArray[np.float64]:
         for axis, side in enumerate((rows, columns)):
             chances = np.apply_along_axis(np.convolve, axis, chances, np.ones(side))
         posteriors.append(chances.ravel())
-    return np.minimum(np.concatenate(posteriors), 1.0)
+    return np.asarray(np.minimum(np.concatenate(posteriors), 1.0))
 
 
 def _block_log_odds(bags: Bags) -> Iterator[NDArray[np.float64]]:

@@ -74,10 +74,12 @@ class Raster:
 
     def spread(self, values: Tensor, window: Window) -> Tensor:
         """(B, H', W') to (T,): for each instance, the sum over the placements that cover it."""
-        rows, columns = self._cut(window)
-        # Direct sums, since a difference of running sums would round small chances to zero.
-        values = F.pad(values, (columns - 1, columns - 1)).unfold(2, columns, 1).sum(3)
-        values = F.pad(values, (0, 0, rows - 1, rows - 1)).unfold(1, rows, 1).sum(3)
+        for axis, side in enumerate(self._cut(window), start=1):
+            if values.shape[axis] == 1:  # one placement covers them all
+                values = values.repeat_interleave(side, dim=axis)
+            else:  # direct sums, since a difference of running sums would round small chances to 0
+                margins = (0, 0) * (2 - axis) + (side - 1, side - 1)
+                values = F.pad(values, margins).unfold(axis, side, 1).sum(3)
         return values.flatten()[self._cells]
 
     def _cut(self, window: Window) -> Window:

@@ -125,7 +125,7 @@ def without_each(sums: Tensor) -> Tensor:
 
 def _shrunk(correlation: Tensor, count: int) -> Tensor | None:
     """Schäfer and Strimmer's estimate of the correlations, or None if they are mere chance."""
-    width = len(correlation)
+    width = int(correlation.diagonal().count_nonzero())  # constant features have none
     off_diagonal = correlation.fill_diagonal_(0)
     chance = width * (width - 1) / count
     if chance >= _UNCORRELATED * (seen := float(off_diagonal.square().sum())):
