@@ -47,7 +47,7 @@ rule compare_archives:
     conda:
         ENV
     params:
-        files=lambda wildcards, input: Archive.open(input.archived).files,
+        files=lambda wildcards: Archive.open(archive_to_verify(wildcards)).files,
         tolerance=settings.verify.tolerance,
         code=code("compare_archives"),
     script:

@@ -7,6 +7,7 @@ from bagbench.archive.store import Archive
 from bagbench.config.root import check_config
 from bagbench.errors import InputError, suggest
 from bagbench.models.own_source import describe_models
+from bagbench.models.registry import entry, module_of
 from bagbench.planning.captions import caption_file
 from bagbench.planning.catalogue import FIGURE_SUFFIXES, TABLE_SUFFIXES, Catalogue
 from bagbench.planning.code import code_digest, data_digest
@@ -53,6 +54,12 @@ why_empty = {
 def code(script, *modules):
     """A param that changes when the code behind `scripts/<script>.py` does."""
     return code_digest(HOME / "scripts" / f"{script}.py", *modules)
+
+
+def code_with_model(script, name):
+    """The same for a script that runs a model, whose name stands for a class and its arguments."""
+    model = entry(name)
+    return [code(script, module_of(name)), model.cls, dict(model.fixed)]
 
 
 def planned(choices, name, kind):

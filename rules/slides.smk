@@ -3,7 +3,6 @@
 from functools import cache
 from urllib.parse import unquote
 
-from bagbench.models.registry import module_of
 from bagbench.names import cell_name, encode
 from bagbench.planning import slide_exhibits
 from bagbench.planning.slide_folds import plan_folds, require_positions
@@ -49,7 +48,7 @@ def slide_training(wildcards):
 
 
 def model_code(script):
-    return lambda wildcards: code(script, module_of(slide_training(wildcards).spec.name))
+    return lambda wildcards: code_with_model(script, slide_training(wildcards).spec.name)
 
 
 def slide_runs(cohort, models, seeds=slide_study.seeds):

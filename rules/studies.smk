@@ -15,7 +15,10 @@ def own_models():
 def archive_to_verify(wildcards):
     if settings.verify.archive is None:
         refuse('`verify` needs an archive. Add: --config "verify={archive: FILE.zip}"')
-    return plain_path(str(or_refuse(Archive.open, settings.verify.archive).path), f"{OUT}/.links")
+    path = or_refuse(Archive.open, settings.verify.archive).path
+    if path.resolve() == Path(OUT, "archive.zip").resolve():
+        refuse(f"{path} is rewritten by this run. Copy it elsewhere, and verify against the copy.")
+    return plain_path(str(path), f"{OUT}/.links")
 
 
 include: "resources.smk"

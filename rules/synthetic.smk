@@ -3,7 +3,6 @@
 # Each generator of the benchmark is a synthetic study in a folder of its own, so both go through
 # the same rules. The wildcard `study` is that folder: `synthetic` or `gap/<generator>`.
 
-from bagbench.models.registry import module_of
 from bagbench.names import number
 from bagbench.planning.synthetic import plan_studies
 

@@ -20,7 +20,7 @@ rule fit_synthetic:
         sgd=lambda wildcards: training_of(wildcards).sgd.model_dump(),
         cells=lambda wildcards: planned(training_of(wildcards).packs, wildcards.cells, "pack"),
         seed=lambda wildcards: dataset_of(wildcards).seed,
-        code=lambda wildcards: code("fit_synthetic", module_of(training_of(wildcards).spec.name)),
+        code=lambda wildcards: code_with_model("fit_synthetic", training_of(wildcards).spec.name),
     script:
         "../scripts/fit_synthetic.py"
 
@@ -45,6 +45,6 @@ rule select_synthetic:
         **sized(size_of_inputs),
     params:
         model=lambda wildcards: training_of(wildcards).spec.name,
-        code=lambda w: code("select_synthetic", module_of(training_of(w).spec.name)),
+        code=lambda w: code_with_model("select_synthetic", training_of(w).spec.name),
     script:
         "../scripts/select_synthetic.py"

@@ -1,9 +1,11 @@
 """Training and prediction from Python, without Snakemake."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import nn
@@ -18,7 +20,7 @@ from bagbench.models.registry import ModelSpec, entry
 from bagbench.training import sgd
 from bagbench.training.predict import bag_logits
 from bagbench.training.tracker import FitResult
-from bagbench.training.weights import read_weights
+from bagbench.training.weights import read_weights, trained_as
 
 
 def fit(
@@ -46,9 +48,8 @@ def fit(
     for part, bags in {"training": train, "validation": val}.items():
         if set(labels_of(bags).tolist()) != {0, 1}:
             raise InputError(f"the {part} bags need labels of 0 and of 1, and no others.")
-        if entry(model).needs_positions and bags.positions is None:
-            raise InputError(f"{model} needs positions, and the {part} bags have none.")
-    sources = LoadedBags.of(train, device), LoadedBags.of(val, device)
+    width = train.features.shape[1]
+    sources = _loaded(train, model, width, device), _loaded(val, model, width, device)
     return sgd.fit(spec, *sources, cells, settings, seed)
 
 
@@ -62,4 +63,22 @@ def load_model(path: StrPath, cell: str | None = None, *, model: str | None = No
 
 def predict(model: nn.Module, bags: Bags, device: str = "cpu") -> NDArray[np.float32]:
     """The log-odds that each bag is positive."""
-    return bag_logits(model.to(device), in_order(LoadedBags.of(bags, device))).ravel()
+    name, width = trained_as(model) or (None, bags.features.shape[1])
+    source = _loaded(bags, name, width, device)
+    return bag_logits(model.to(device), in_order(source)).ravel()
+
+
+def _loaded(bags: Bags, model: str | None, width: int, device: str) -> LoadedBags:
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError("torch finds no GPU here. Use device='cpu'.")
+    if bags.features.shape[1] != width:
+        raise InputError(
+            f"these bags have {bags.features.shape[1]} features, and the training bags {width}. "
+            "Make both in the same way."
+        )
+    if model and entry(model).needs_positions and bags.positions is None:
+        raise InputError(f"{model} needs positions. Give the bags some, or use another model.")
+    if not np.isfinite(bags.features).all():
+        raise InputError("some features are NaN or infinite. Remove those instances.")
+    features = np.require(bags.features, np.float32, ["C", "W"])
+    return LoadedBags.of(replace(bags, features=features), device)

@@ -28,6 +28,7 @@ def check(text):
         ("synthetic: {grid: {lr: []}}", "synthetic.grid.lr: is empty"),
         ("synthetic: {data: {r: 16}}", "r = 16 exceeds s_low = 15"),
         ("synthetic: {data: {k: 9, m: 8}}", "k = 9 exceeds m = 8"),
+        ("synthetic: {data: {mu: 1e8}}", "too far from 0 for float32"),
         ("synthetic: {data: {s_low: 50}}", "s_low = 50 exceeds s_high = 45"),
         ("synthetic: {data: {m: 10}}", "8 heads do not divide data.m = 10"),
         ("synthetic: {models: [smap_prd]}", "no model 'smap_prd'. Did you mean 'smap_pred'?"),
@@ -82,6 +83,16 @@ def test_overrides_apply_in_order_and_only_where_named():
 def test_shipped_configs_are_valid(file):
     name = check_config(yaml.safe_load(file.read_text()), [file]).name
     assert name == ("demo" if file.name == "config.yaml" else file.stem)
+
+
+def test_the_resolved_config_means_what_the_original_did():
+    values = yaml.safe_load((ROOT / "config.yaml").read_text())
+    values["synthetic"]["overrides"].append({"models": ["max_pred"], "grid": {"lr": [0.5]}})
+    values["slides"]["overrides"].append({"models": ["clam"], "grid": {"lr": [0.5]}})
+    original = check_config(values)
+    again = check_config(original.model_dump(mode="json"))
+    for ours, theirs in ((original.synthetic, again.synthetic), (original.slides, again.slides)):
+        assert list(map(ours.training, ours.models)) == list(map(theirs.training, ours.models))
 
 
 def test_the_settings_page_is_current():

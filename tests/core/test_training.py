@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,20 @@ def test_a_fit_learns_and_its_weights_read_back(tmp_path):
         )
     with pytest.raises(InputError, match=r"lr0\.1_penalty0"):
         bagbench.load_model(tmp_path / "weights.safetensors")
+
+
+def test_bags_that_do_not_suit_a_model_are_refused():
+    bags = bagbench.generate(DATA, 20, 3.0, 0)
+    doubles = replace(bags, features=bags.features.astype(float))
+    model = bagbench.fit("smap_pred", doubles, bags, steps=1).best_model()
+    assert np.array_equal(bagbench.predict(model, doubles), bagbench.predict(model, bags))
+    for change, message in [
+        ({"features": bags.features[:, :5]}, "5 features, and the training bags 8"),
+        ({"features": bags.features * NAN}, "NaN or infinite"),
+        ({"positions": None}, "smap_pred needs positions"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            bagbench.predict(model, replace(bags, **change))
 
 
 def test_a_mistyped_argument_is_named():

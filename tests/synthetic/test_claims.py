@@ -65,6 +65,8 @@ def test_an_interval_that_reaches_zero_refutes_the_bootstrap_claim():
     results = Results.published()
     results.differences["low"] = -0.001
     assert verdict(results, "significantly")[0] == FAILS
+    results.differences["level"] = 0.5
+    assert verdict(results, "significantly")[0] == NOT_RUN
 
 
 @pytest.mark.parametrize(

@@ -26,3 +26,9 @@ def test_the_convolution_helps_in_other_settings(r):
     scores = score_handcrafted(data, [1.0], 1000).set_index("model")["test_auroc"]
     assert scores["abmil_conv_pred"] > scores["abmil_pred"] > 0.7
     assert ("transmil" in scores) == (r <= 7)
+
+
+def test_the_same_problem_in_other_units_scores_the_same():
+    plain = score_handcrafted(ShiftedMean(m=16), [2.0], 200)
+    rescaled = score_handcrafted(ShiftedMean(m=16, mu=3, sigma=0.05), [0.1], 200)
+    assert rescaled["test_auroc"].tolist() == pytest.approx(plain["test_auroc"].tolist())

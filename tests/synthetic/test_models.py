@@ -15,7 +15,7 @@ from bagbench.models.interface import cell_state
 from bagbench.models.registry import ModelSpec
 from bagbench.synthetic.generator import generate
 from bagbench.training import sgd
-from bagbench.training.device import seeded
+from bagbench.training.seeding import seeded
 from benchmarks import reference
 
 WIDTH = 16

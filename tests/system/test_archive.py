@@ -54,6 +54,16 @@ def test_a_reader_redraws_everything_from_the_archive_alone(baseline, snakemake,
     assert (tmp_path / "results/small/index.html").is_file()
 
 
+def test_verify_never_overwrites_its_reference(finished, snakemake):
+    own = (
+        "--configfile",
+        "settings.yaml",
+        "--config",
+        "verify={archive: results/small/archive.zip}",
+    )
+    assert "Copy it elsewhere" in snakemake(finished, "verify", *own, check=False).stdout
+
+
 def test_verify_lists_each_difference_beyond_the_tolerance(baseline, finished, snakemake):
     def verify(tolerance):
         setting = (

@@ -44,7 +44,8 @@ def test_a_run_stopped_ten_times_equals_one_never_stopped(baseline, snakemake, t
     for stop in range(10):
         how = [signal.SIGKILL, signal.SIGINT, signal.SIGTERM][stop % 3]
         stop_after(tmp_path, moments.randint(3, 5), moments.uniform(0, 2), how)
-        subprocess.run([*COMMAND, "--unlock"], cwd=tmp_path, check=True, capture_output=True)
+        if how == signal.SIGKILL:
+            subprocess.run([*COMMAND, "--unlock"], cwd=tmp_path, check=True, capture_output=True)
     snakemake(tmp_path, "--configfile", "settings.yaml")
     assert tables(tmp_path) == tables(baseline)
     assert contents(tmp_path, *STORED) == contents(baseline, *STORED)

@@ -66,6 +66,13 @@ def test_a_new_label_for_a_model_is_drawn_and_trains_nothing(plan, tmp_path):
     assert not fits
 
 
+def test_an_edit_to_the_protocols_arithmetic_refits(plan, tmp_path):
+    home = copy_checkout(tmp_path / "checkout")
+    file = home / "src/bagbench/config/synthetic.py"
+    file.write_text(file.read_text().replace("bags // self.batch_size", "bags // 2"))
+    assert plan(home=home)[0]["fit_synthetic"] == 3
+
+
 def test_an_edit_to_one_model_refits_that_one(plan, tmp_path):
     jobs, fits = plan(home=edited(tmp_path, "models/smap.py", "EDITED = True\n"))
     assert fits == {"smap_pred/n40_delta2_seed0/lr0.1_penalty0.01"}

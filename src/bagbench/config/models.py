@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_serializer, model_validator
 
 from bagbench.config.messages import problems
 from bagbench.config.section import Distinct, Section
@@ -30,6 +30,15 @@ class ModelOverride(Section):
     models: Distinct[ModelName] = Field(min_length=1, description="The models that it applies to.")
     options: dict[str, Any] = Field({}, description="Options of those models.")
 
+    @model_serializer
+    def _only_what_was_set(self) -> dict[str, Any]:
+        """With its defaults filled in, an override would replace settings that it leaves alone."""
+        return {
+            key: value.model_dump(exclude_unset=True) if isinstance(value, Section) else value
+            for key, value in self
+            if key in self.model_fields_set
+        }
+
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         for name in self.models:
@@ -47,7 +56,7 @@ def overridden(
     merged = {**settings, "options": {}}
     for override in overrides:
         if model in override.models:
-            for key, value in override.model_dump(exclude={"models"}, exclude_unset=True).items():
+            for key, value in override.model_dump(exclude={"models"}).items():
                 if isinstance(value, dict):
                     merged[key] = {**merged[key], **value}
                 elif value is not None or key in _NULLABLE:

@@ -33,7 +33,7 @@ def _nonzero(delta: float) -> float:
     return delta
 
 
-Shift = Annotated[Real, AfterValidator(_nonzero)]
+Shift = Annotated[Real, Field(ge=-1e7, le=1e7), AfterValidator(_nonzero)]
 TrainingSize = Annotated[Integer, Field(ge=8)]  # the validation set, N/4, needs both classes
 
 
@@ -47,10 +47,15 @@ class ShiftedMean(Section):
     s_high: Count = Field(45, description="Most instances in a bag.")
     q_pos: Real = Field(0.5, gt=0, lt=1, description="Probability that a bag is positive.")
     mu: Real = Field(0.0, description="Mean of an unshifted feature.")
-    sigma: Positive = Field(1.0, description="Standard deviation of every feature.")
+    sigma: Real = Field(1.0, ge=1e-6, le=1e6, description="Standard deviation of every feature.")
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:
+        if abs(self.mu) > 1e4 * self.sigma:
+            raise ValueError(
+                f"mu = {self.mu:g} is too far from 0 for float32 to hold noise of sigma = "
+                f"{self.sigma:g}. Keep it within 10,000 sigma"
+            )
         for small, large, cause in (
             ("r", "s_low", "the shifted block does not fit in the smallest bag"),
             ("k", "m", "there are more discriminative features than features"),

@@ -19,15 +19,19 @@ from bagbench.training.predict import bag_logits
 def score_handcrafted(
     data: ShiftedMean, deltas: Sequence[float], n_test: int, device: torch.device | str = "cpu"
 ) -> pd.DataFrame:
-    """Test AUROC per model and Δ, the Bayes estimator's included."""
+    """Test AUROC per model and Δ, the Bayes estimator's included.
+
+    The weights are made for μ = 0 and σ = 1, so the models see standardised features.
+    """
+    standard = data.model_copy(update={"mu": 0.0, "sigma": 1.0})
     rows = []
     progress = Progress(len(deltas), "Δ")
     for delta in deltas:
-        test = shared_test_bags(data, n_test, delta)
+        test = shared_test_bags(standard, n_test, delta / data.sigma)
         batches = list(in_order(LoadedBags.of(test, device)))
         logits = {
             name: bag_logits(model.to(device), batches)[0]
-            for name, model in handcrafted_models(data, delta).items()
+            for name, model in handcrafted_models(standard, delta / data.sigma).items()
         }
         for name, values in {"bayes": bayes_log_odds(test), **logits}.items():
             rows.append((name, data.r, delta, float(auroc(labels_of(test), values))))

@@ -15,7 +15,7 @@ from bagbench.evaluation.synthetic_results import POINT, Results
 from bagbench.evaluation.verdicts import Verdict
 from bagbench.models.registry import label_of
 
-Finding = tuple[bool, str]  # whether the claim holds on the points given, and the evidence
+Finding = tuple[bool | None, str]  # whether the points bear a claim out, if they can tell; evidence
 Judge = Callable[[pd.DataFrame, Results], Finding]
 
 _SIZES, _DELTAS = SizeSweep().n, DeltaSweep().delta
@@ -47,7 +47,7 @@ class Claim:
         needed = len(self.trained) + len(self.handcrafted)
         if len(points) == needed:
             holds, evidence = self.judge(points, results)
-            verdict = Verdict.of(holds)
+            verdict = Verdict.NOT_RUN if holds is None else Verdict.of(holds)
         else:
             counted = f"This run has {len(points)} of the {needed} points needed."
             if points.empty or not self.universal:
@@ -104,6 +104,8 @@ def _peaks_last(points: pd.DataFrame, _: Results) -> Finding:
 
 def _interval_above_zero(points: pd.DataFrame, results: Results) -> Finding:
     rows = results.differences.merge(points[POINT].astype({"n": int})).to_dict("records")
+    if any(row["level"] < 0.95 or row["draws"] < 500 for row in rows):
+        return None, "It takes a 95% interval from 500 draws, and this bootstrap is weaker."
     intervals = "; ".join(f"{r['mean']:.3f} [{r['low']:.3f}, {r['high']:.3f}]" for r in rows)
     return all(row["low"] > 0 for row in rows), f"Bayes minus smAP (pred) is {intervals}."
 

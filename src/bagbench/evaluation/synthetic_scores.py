@@ -93,7 +93,9 @@ def compare(
             intervals.append([*key, *asdict(Interval.of(gaps, level)).values()])
             samples += [[*key, gap] for gap in gaps]
     return (
-        pd.DataFrame(intervals, columns=[*_RUN, "mean", "low", "high"]),
+        pd.DataFrame(intervals, columns=[*_RUN, "mean", "low", "high"]).assign(
+            level=level, draws=draws
+        ),
         pd.DataFrame(samples, columns=[*_RUN, "difference"]),
     )
 

@@ -17,8 +17,8 @@ _FAR = 100.0  # puts TransMIL's class token where it pays itself no attention
 
 @torch.no_grad()
 def handcrafted_models(data: ShiftedMean, delta: float) -> dict[str, nn.Module]:
-    """The models by name. TransMIL is left out when the block is wider than its kernels."""
-    midpoint = data.mu + delta / 2
+    """The models by name, for μ = 0 and σ = 1. TransMIL is left out if R exceeds its kernels."""
+    midpoint = delta / 2
     abmil = ABMIL(data.m, 1, "pred", hidden=1)
     conv = ConvABMIL(data.m, 1, hidden=1, kernel=data.r | 1)
     pooling = {

@@ -10,22 +10,17 @@ from bagbench.models.own_source import source_files
 
 _SOURCE = Path(__file__).parents[2]
 
-# These decide no result, or decide it through values that a rule has in its params.
+# These decide no result.
 _NEUTRAL = tuple(
     f"bagbench.{name}."
     for name in (
-        "atomic",
-        "config",
-        "errors",
-        "job",
-        "models.registry",
-        "planning",
-        "progress",
-        "training.checkpoint",
-        "training.device",
-        "formats",
+        *("atomic", "errors", "formats", "job", "planning", "progress"),
+        *("training.checkpoint", "training.device"),
     )
 )
+# These mostly define settings, whose values are in a rule's params. So only their classes' public
+# methods count, and a new setting, check or model reruns nothing.
+_SETTINGS = (_SOURCE / "bagbench" / "config", _SOURCE / "bagbench" / "models" / "registry.py")
 
 
 @cache
@@ -39,13 +34,15 @@ def code_digest(script: Path, *modules: str) -> str:
     for module in modules:
         if not module.startswith("bagbench."):
             pending += [*source_files(module), _SOURCE / "bagbench" / "models" / "own.py"]
-    if script.name.startswith(("draw_", "tabulate_")):
-        pending.append(_SOURCE / "bagbench" / "models" / "registry.py")  # it has the models' labels
     texts: dict[Path, str] = {}
     while pending:
         path = pending.pop()
         if path not in texts:
-            texts[path], imports = _parse(path)
+            # Figures and tables are cheap, and take the models' labels from among the settings.
+            whole = script.name.startswith(("draw_", "tabulate_"))
+            texts[path], imports = _parse(
+                path, whole or not any(map(path.is_relative_to, _SETTINGS))
+            )
             pending += filter(None, map(_file_of, imports))
     return hashlib.sha256("\0".join(sorted(texts.values())).encode()).hexdigest()[:16]
 
@@ -65,8 +62,11 @@ def _file_of(module: str) -> Path | None:
 
 
 @cache
-def _parse(path: Path) -> tuple[str, list[str]]:
+def _parse(path: Path, whole: bool) -> tuple[str, list[str]]:
     tree = ast.parse(path.read_bytes())
+    if not whole:
+        members = [m for node in tree.body if isinstance(node, ast.ClassDef) for m in node.body]
+        tree.body = [m for m in members if isinstance(m, ast.FunctionDef) and m.name[0] != "_"]
     imports = list(_imports(tree))
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):

@@ -39,7 +39,7 @@ def _handcrafted(results: Results, comparable: bool) -> Table:
 def _differences(results: Results, comparable: bool) -> Table:
     ends = ["mean", "low", "high"]
     published = Results.published().differences.iloc[: None if comparable else 0]
-    published = published.rename(columns={end: f"published_{end}" for end in ends})
+    published = published[[*POINT, *ends]].rename(columns={end: f"published_{end}" for end in ends})
     numbers = results.differences.merge(results.summary[[*POINT, "budget"]], how="left")
     numbers = numbers.merge(published, how="left")
     shown = _named(numbers, [*POINT, "seed"])

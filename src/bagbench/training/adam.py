@@ -20,10 +20,10 @@ from bagbench.models.standardise import standardise_on
 from bagbench.names import Cell
 from bagbench.progress import Progress
 from bagbench.training.checkpoint import Checkpoint
-from bagbench.training.device import seeded
 from bagbench.training.direct import fit_directly
 from bagbench.training.history import Criterion
 from bagbench.training.predict import validate
+from bagbench.training.seeding import seeded
 from bagbench.training.tracker import FitResult, Tracker
 
 VAL_LOSS = Criterion("val_loss", higher_is_better=False)

@@ -2,10 +2,10 @@
 
 import logging
 import os
+import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -33,8 +33,8 @@ def claim_device(setting: str, threads: int) -> torch.device:
             "fit.device is 'cuda', but torch finds no GPU here. Run on a machine with one, or set "
             "fit.device to 'cpu' or 'auto'."
         )
-    if os.environ.get("CUDA_VISIBLE_DEVICES"):
-        _log.warning("This job was given a GPU that torch cannot use, so it runs on the CPU.")
+    if os.environ.get("CUDA_VISIBLE_DEVICES", shutil.which("nvidia-smi")):
+        _log.warning("There seems to be a GPU, but torch cannot use it. This job runs on the CPU.")
     return torch.device("cpu")
 
 
@@ -45,6 +45,7 @@ def claim_one(devices: Sequence[str]) -> int:
     """
     folder = Path(tempfile.gettempdir(), f"bagbench-gpus-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
+    waiting = False
     while True:
         for index, device in enumerate(devices):
             lock = FileLock(folder / f"{device}.lock")
@@ -54,12 +55,7 @@ def claim_one(devices: Sequence[str]) -> int:
                 continue
             _held.append(lock)
             return index
+        if not waiting:
+            _log.info("Waiting for a GPU that another job holds.")
+        waiting = True
         time.sleep(0.2)
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed torch's global generators for a block, and give the caller's back afterwards."""
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        yield

@@ -4,9 +4,9 @@ from bagbench.bags.batch import BagSource, in_order
 from bagbench.bags.store import labels_of
 from bagbench.models.interface import SelfFitting
 from bagbench.models.registry import ModelSpec
-from bagbench.training.device import seeded
 from bagbench.training.history import Criterion
 from bagbench.training.predict import validate
+from bagbench.training.seeding import seeded
 from bagbench.training.tracker import FitResult, Tracker
 
 

@@ -19,10 +19,10 @@ from bagbench.models.registry import ModelSpec, entry
 from bagbench.names import Cell
 from bagbench.progress import Progress
 from bagbench.training.checkpoint import Checkpoint
-from bagbench.training.device import seeded
 from bagbench.training.direct import fit_directly
 from bagbench.training.history import VAL_AUROC
 from bagbench.training.predict import validate
+from bagbench.training.seeding import seeded
 from bagbench.training.tracker import FitResult, Tracker
 
 

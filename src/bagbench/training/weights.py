@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -14,6 +15,8 @@ from bagbench.errors import InputError, suggest
 from bagbench.formats import KEY, check_stamp, stamp
 from bagbench.models.registry import ModelSpec, is_own
 from bagbench.models.standardise import standardise_like
+
+_ORIGINS: WeakKeyDictionary[nn.Module, tuple[str, int]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,13 @@ class Weights:
             model = self.spec.build(self.width)
         standardise_like(model, self.states[cell])
         model.load_state_dict(self.states[cell])
+        _ORIGINS[model] = (self.spec.name, self.width)
         return model.eval()
+
+
+def trained_as(model: nn.Module) -> tuple[str, int] | None:
+    """The name and the feature width of a model that came from `Weights.model`."""
+    return _ORIGINS.get(model)
 
 
 def write_weights(path: StrPath, weights: Weights) -> None:
