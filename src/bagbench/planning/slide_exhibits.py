@@ -45,10 +45,11 @@ def reduced(study: Slides) -> str:
     trained = {m: study.training(m) for m in study.models if not entry(m).fits_itself}
     epochs = min((training.protocol.epochs for training in trained.values()), default=Adam().epochs)
     changed = [m for m, training in trained.items() if training.spec != ModelSpec(m).resolved()]
+    named = ", ".join(map(label_of, changed)) if len(changed) <= 3 else f"{len(changed)} models"
     parts = [
         *[f"{study.folds} of {folds} folds"] * (study.folds < folds),
         *[f"{epochs} of {Adam().epochs} epochs"] * (epochs < Adam().epochs),
-        *[f"other options for {', '.join(map(label_of, changed))}"] * bool(changed),
+        *[f"other options for {named}"] * bool(changed),
     ]
     if "clam_t" in trained and len({c["temperature"] for c in trained["clam_t"].cells}) < len(
         Grid().temperature
@@ -61,6 +62,9 @@ def drawings(study: Slides, cohort: Cohort) -> dict[str, Drawing]:
     """By name: `fig1` is `figures/slides_<cohort>_fig1`."""
     found, bayes = {}, _bayes_models(study)
     note = " ".join(filter(None, ["Generated slides." * (cohort.source == "demo"), reduced(study)]))
+
+    relative = not all(entry(model).absolute_scores for model in study.models)
+    scaled_note = ("All but Bayes-MIL are min-max scaled per slide. " * relative + note).strip()
 
     def add(name: str, title: str, caption: str, function: str, *files: str, **rest: Any) -> None:
         exhibit = Exhibit("figure", f"figures/slides_{cohort.name}_{name}", title, caption)
@@ -85,6 +89,7 @@ def drawings(study: Slides, cohort: Cohort) -> dict[str, Drawing]:
         "bagbench.figures.slide_maps.draw_maps",
         "examples.parquet",
         models=study.models,
+        note=scaled_note,
     )
     if study.variants:
         add(
@@ -102,6 +107,7 @@ def drawings(study: Slides, cohort: Cohort) -> dict[str, Drawing]:
         f"All patches of the test slides of all folds. {_SCALING}",
         "bagbench.figures.slide_distributions.draw_attention",
         *("histograms.csv", "facts.json"),
+        note=scaled_note,
     )
     if bayes:
         add(

@@ -68,7 +68,7 @@ def differences(study: Study) -> Table:
     numbers = study["differences"]
     reference = "clam" if "clam" in set(numbers["model"]) else numbers["model"].iloc[0]
     numbers = numbers[numbers["other"] == reference]
-    cells = _cells(numbers, ["model"], METRICS, lambda row: _interval(row, "difference", "+.3f"))
+    cells = _cells(numbers, ["model"], METRICS, lambda row: _interval(row, "difference", "+z.3f"))
     shown = cells.rename(columns=heading).reset_index()
     shown.insert(1, "Minus", label_of(reference))
     return _finished(numbers, shown, study)
