@@ -56,7 +56,9 @@ def overridden(
     merged = {**settings, "options": {}}
     for override in overrides:
         if model in override.models:
-            for key, value in override.model_dump(exclude={"models"}).items():
+            for key, value in override.model_dump().items():
+                if key == "models":
+                    continue
                 if isinstance(value, dict):
                     merged[key] = {**merged[key], **value}
                 elif value is not None or key in _NULLABLE:
