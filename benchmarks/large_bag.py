@@ -22,7 +22,7 @@ from bagbench.training.device import claim_device
 from bagbench.training.predict import bag_logits
 
 WIDTH = 1024
-MODELS = ["dsmil", "clam", "bayes_mil_vis", "bayes_mil_apcrf", "bayes_mil_crf", "transmil_nystrom"]
+MODELS = ["dsmil", "clam", "bayes_mil_apcrf", "transmil_nystrom"]
 
 
 def one_bag(patches):

@@ -78,6 +78,7 @@ rule select_slides:
     resources:
         **sized(size_of_slide_job(lambda training: len(training.cells), gpu=False)),
     params:
+        model=lambda wildcards: slide_training(wildcards).spec.name,
         axes=lambda wildcards: list(slide_training(wildcards).cells[0]),
         code=model_code("select_slides"),
     script:

@@ -32,6 +32,7 @@ rule predict_cohort:
     resources:
         **sized(size_of_slide_job(lambda training: 5 * slide_study.folds, GPUS > 0), gpu=GPUS),
     params:
+        model=lambda wildcards: slide_training(wildcards).spec.name,
         skip_bad_slides=slide_study.skip_bad_slides,
         code=model_code("predict_cohort"),
     script:

@@ -4,6 +4,7 @@ from bagbench.training.device import claim_device
 
 with running(globals()) as job:
     predict_cohort(
+        job.params.model,
         job.input.weights,
         job.input.table,
         next(iter(job.input.trained_on), None),

@@ -4,5 +4,7 @@ from bagbench.training.device import claim_device
 
 with running(globals()) as job:
     device = claim_device("cpu", job.threads)
-    chosen, others = choose_cell(job.input.histories, job.input.weights, job.params.axes)
+    chosen, others = choose_cell(
+        job.params.model, job.input.histories, job.input.weights, job.params.axes
+    )
     predict_fold(chosen, others, job.input.fold, dict(job.output.items()), device)

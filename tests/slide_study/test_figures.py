@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from bagbench.figures.scene import Scene
 from bagbench.figures.slide_distributions import logit_normal
-from bagbench.figures.style import drawing
+from bagbench.figures.style import drawing, keep_within
 
 
 def test_a_log_axis_is_labelled_in_plain_numbers():
@@ -18,6 +18,13 @@ def test_a_log_axis_is_labelled_in_plain_numbers():
     labels = [label.get_text() for label in figure.axes[0].get_yticklabels(which="both")]
     assert {"0.01", "1,000,000"} <= set(labels)
     assert "$" not in "".join(labels)
+
+
+def test_a_perfect_accuracy_gets_no_tick_above_one():
+    axes = Figure().subplots()
+    axes.plot([1, 1])
+    keep_within(axes, 1)
+    assert max(tick for tick in axes.get_yticks() if tick <= axes.get_ylim()[1]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("prior", [(-5, -1), (0, 3)])

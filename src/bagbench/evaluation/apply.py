@@ -26,7 +26,7 @@ from bagbench.training.weights import Weights, read_weights, write_weights
 
 
 def choose_cell(
-    histories: Sequence[StrPath], fits: Sequence[StrPath], axes: Sequence[str]
+    model: str, histories: Sequence[StrPath], fits: Sequence[StrPath], axes: Sequence[str]
 ) -> tuple[Weights, dict[str, Weights]]:
     """The cell with the lowest validation NLL, and the best one at each temperature.
 
@@ -36,7 +36,7 @@ def choose_cell(
     def best(history: pd.DataFrame) -> Weights:
         row = choose(history, VAL_LOSS, axes)
         choice = {key: row[key] for key in [*axes, "epoch", "val_loss", "val_auroc"]}
-        return replace(read_weights(fits[row["fit"]]), details={"choice": choice})
+        return replace(read_weights(fits[row["fit"]], [model]), details={"choice": choice})
 
     history = read_histories(histories)
     kept = history[history["best"]]

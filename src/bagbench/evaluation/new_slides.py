@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def predict_cohort(
+    model: str,
     files: Sequence[StrPath],
     slide_table: StrPath,
     training_table: StrPath | None,
@@ -42,7 +43,7 @@ def predict_cohort(
     stated = {}
     if training_table:
         stated = describe_features(read_slides(training_table).query("status == 'ok'"))
-    new, members = describe_features(slides), [read_weights(file) for file in files]
+    new, members = describe_features(slides), [read_weights(file, [model]) for file in files]
     for file, weights in zip(files, members, strict=True):
         if "features" not in weights.details:
             raise InputError(f"{file}: this is no chosen slide model. Check slides.predict.folder.")

@@ -147,4 +147,5 @@ def _draw_scale_bar(axes: Axes, microns: float) -> None:
     label = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
     place: dict[str, Any] = {"transform": axes.transAxes, "color": "black"}
     axes.plot([0.04, 0.04 + length / microns], [0.04, 0.04], linewidth=1.5, **place)
-    axes.text(0.04, 0.06, label, fontsize=6, va="bottom", **place)
+    backing = {"color": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
+    axes.text(0.04, 0.07, label, fontsize=6, va="bottom", bbox=backing, **place)

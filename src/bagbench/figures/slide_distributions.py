@@ -14,7 +14,14 @@ from bagbench.atomic import StrPath
 from bagbench.evaluation.maps import SCORE
 from bagbench.evaluation.slide_facts import Facts
 from bagbench.evaluation.slide_terms import MAPS, POSTERIORS, heading
-from bagbench.figures.style import CLASS_COLOURS, MAP_COLOURS, NOTE_COLOUR, drawing, look
+from bagbench.figures.style import (
+    CLASS_COLOURS,
+    MAP_COLOURS,
+    NOTE_COLOUR,
+    drawing,
+    keep_within,
+    look,
+)
 from bagbench.models.registry import label_of
 from bagbench.tables.csv import read_csv
 
@@ -33,6 +40,7 @@ def draw_posteriors(outputs: Sequence[StrPath], posteriors: StrPath, note: str) 
             axes.set(title=heading(metric), xlim=(-0.6, len(kinds) - 0.4))
             axes.set_xticks(range(len(kinds)), [POSTERIORS[kind] for kind in kinds], rotation=30)
             axes.grid(visible=False, axis="x")
+            keep_within(axes, np.inf if metric == "nll" else 1)
 
 
 def logit_normal(a: NDArray[np.float64], mean: float, log_variance: float) -> NDArray[np.float64]:
@@ -100,8 +108,7 @@ def draw_uncertainty(
                 rows = numbers[(numbers["model"] == model) & (numbers["map"] == kind)]
                 _draw_histograms(axes, rows, class_names)
                 axes.set_title(label_of(model) if kind == kinds[0] else "")
-            row[-1].set_ylabel(MAPS[kind], rotation=-90, va="bottom")
-            row[-1].yaxis.set_label_position("right")
+            row[0].set_ylabel(MAPS[kind])
         _label(figure, grid[0, 0], "Uncertainty, scaled per slide")
 
 

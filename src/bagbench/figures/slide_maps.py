@@ -11,7 +11,7 @@ from bagbench.evaluation.maps import SCORE
 from bagbench.evaluation.slide_terms import MAPS, heading
 from bagbench.figures.examples import Example, read_examples
 from bagbench.figures.scene import add_colour_bar
-from bagbench.figures.style import NOTE_COLOUR, PAGE_WIDTH, drawing, look
+from bagbench.figures.style import NOTE_COLOUR, PAGE_WIDTH, drawing, keep_within, look
 from bagbench.models.registry import label_of
 from bagbench.tables.csv import read_csv
 
@@ -51,9 +51,7 @@ def draw_ablation(
             axes.set(title=heading(metric), xlim=(-0.6, len(models) - 0.4))
             axes.set_xticks(range(len(models)), list(map(_variant, models)), rotation=60)
             axes.locator_params(axis="y", nbins=4)
-            low, high = axes.get_ylim()
-            margin = (high - low) / 20  # every metric here lies in [0, 1]
-            axes.set_ylim(max(low, -margin), min(high, 1 + margin))
+            keep_within(axes, 1)
             axes.grid(visible=False, axis="x")
 
 

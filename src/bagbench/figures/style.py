@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatterMathtext, NullFormatter
 
@@ -69,6 +70,13 @@ def look(model: str) -> dict[str, Any]:
     family = model.removesuffix("_pred").removesuffix("_emb")
     colour, marker = _LOOKS.get(family) or _SPARE[zlib.crc32(family.encode()) % len(_SPARE)]
     return {"color": colour, "marker": marker}
+
+
+def keep_within(axes: Axes, highest: float) -> None:
+    """Show no tick below 0 or above `highest`, which the plotted metric cannot pass."""
+    low, high = axes.get_ylim()
+    margin = (high - low) / 25
+    axes.set_ylim(max(low, -margin), min(high, highest + margin))
 
 
 @contextmanager
