@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from bagbench.names import cell_name, encode
 from bagbench.planning import slide_exhibits
+from bagbench.planning.cohorts import has_labels
 from bagbench.planning.slide_folds import plan_folds, require_positions
 
 
@@ -25,7 +26,7 @@ TRAININGS = {
 STUDIED = [
     name
     for name, cohort in COHORTS.items()
-    if cohort.labels or cohort.source not in ("slides", "features") or inventory(name).labelled
+    if or_refuse(has_labels, cohort) or inventory(name).labelled
 ]
 
 catalogue.chapters += slide_exhibits.chapters(slide_study, [COHORTS[name] for name in STUDIED])

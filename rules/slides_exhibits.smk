@@ -53,7 +53,7 @@ rule tabulate_slides:
     conda:
         ENV
     params:
-        reduced=slide_exhibits.reduced(slide_study),
+        reduced=lambda wildcards: slide_exhibits.reduced(slide_study, COHORTS[wildcards.cohort]),
         code=code("tabulate_slides"),
         published=data_digest(slide_exhibits.PUBLISHED_FILE),
     script:

@@ -26,7 +26,11 @@ from bagbench.training.weights import Weights, read_weights, write_weights
 
 
 def choose_cell(
-    model: str, histories: Sequence[StrPath], fits: Sequence[StrPath], axes: Sequence[str]
+    model: str,
+    histories: Sequence[StrPath],
+    fits: Sequence[StrPath],
+    axes: Sequence[str],
+    trusted: Sequence[str] = (),
 ) -> tuple[Weights, dict[str, Weights]]:
     """The cell with the lowest validation NLL, and the best one at each temperature.
 
@@ -65,6 +69,7 @@ def predict_fold(
             maps[slide] = replace(maps[slide], values=values)
 
     details = {**chosen.details, **{key: facts[key] for key in ("features", "class_names")}}
+    details["roster"] = facts.get("roster")
     answers = held_out.merge(slides[["slide_id"]].assign(logit=logits[:, 0]))
     write_weights(outputs["weights"], replace(chosen, details=details))
     write_frame(outputs["slides"], answers, "predictions", details)

@@ -19,6 +19,7 @@ from bagbench.training.folds import describe_features
 from bagbench.training.weights import read_weights
 
 _SCANNERS_DIFFER = 1.3  # patches whose sides differ by a larger factor are at another scale
+_SHARED = ("roster", "class_names")  # by all the folds and seeds of one run
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ def predict_cohort(
     skip_bad_slides: bool,
     outputs: Mapping[str, StrPath],
     device: torch.device,
+    trusted: Sequence[str] = (),
 ) -> None:
     """Store the mean answer of the weights in `files`, for the `slides` and for their `patches`.
 
@@ -47,6 +49,11 @@ def predict_cohort(
     for file, weights in zip(files, members, strict=True):
         if "features" not in weights.details:
             raise InputError(f"{file}: this is no chosen slide model. Check slides.predict.folder.")
+        if any(weights.details.get(k) != members[0].details.get(k) for k in _SHARED):
+            raise InputError(
+                f"{file} was trained on other slides, labels or classes than {files[0]}. One is "
+                "left from an earlier config: delete the older."
+            )
         if cause := mismatch(stated | weights.details["features"], new):
             raise InputError(f"{file} cannot predict the cohort '{folder.name}': {cause}")
     if not new["encoder"]:

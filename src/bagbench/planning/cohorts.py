@@ -49,6 +49,17 @@ def take_inventory(cohort: Cohort, demo_folder: str = "demo") -> Inventory:
     return found
 
 
+def has_labels(cohort: Cohort) -> bool:
+    """Whether the source or the label table has labels. If not, the features' files may."""
+    if cohort.source not in ("slides", "features"):
+        return True
+    if cohort.labels is None:
+        return False
+    problems: list[str] = []  # the inventory reports them
+    entries = read_labels(str(Path(cohort.labels).expanduser()), problems)
+    return any(entry.label for entry in entries)
+
+
 def tiling_of(slide: Slide, cohort: Cohort, tiling: Tiling) -> dict[str, Any]:
     """The tiling settings of one slide, with its overrides applied in order."""
     settings = tiling.model_dump()

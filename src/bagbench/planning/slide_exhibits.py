@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import Cohort, Tiling
 from bagbench.config.slides import Adam, Grid, Slides
 from bagbench.errors import InputError
 from bagbench.models.registry import ModelSpec, entry, label_of
@@ -13,9 +13,10 @@ from bagbench.planning.catalogue import Chapter, Exhibit
 from bagbench.slides.inventory import Inventory
 
 PUBLISHED_FILE = "evaluation/published/bayes_mil_camelyon16.csv"
+_PUBLISHED_ENCODER = "resnet50.tv_in1k"
 
 _SCALING = (
-    "Bayes-MIL's attention is shown as it is. The other models' scores have no absolute scale and "
+    "Bayes-MIL's and scan's scores are probabilities, and are shown as they are. The other models' scores have no absolute scale and "
     "are min-max scaled per slide, so some patch reaches 1 even on a negative slide."
 )
 _CHOICE = (
@@ -39,7 +40,7 @@ class Drawing:
         return {argument: f"{folder}/{file}" for argument, file in self.files.items()}
 
 
-def reduced(study: Slides) -> str:
+def reduced(study: Slides, cohort: Cohort) -> str:
     """How the settings fall short of the paper's protocol, or "" if they do not."""
     folds = Slides.model_fields["folds"].default
     trained = {m: study.training(m) for m in study.models if not entry(m).fits_itself}
@@ -55,13 +56,29 @@ def reduced(study: Slides) -> str:
         Grid().temperature
     ):
         parts.append("fewer temperatures for CLAM-T")
+    if any(
+        t.protocol.model_copy(update={"epochs": Adam().epochs}) != Adam() for t in trained.values()
+    ):
+        parts.append("another training protocol")
+    if any(set(Grid().lr) - {cell["lr"] for cell in t.cells} for t in trained.values()):
+        parts.append("another learning rate")
+    if cohort.source == "camelyon16":  # the one cohort that is compared with the paper
+        departures = {
+            "splits of the user's own": cohort.splits,
+            "other tiling": (study.tiling.size, study.tiling.mpp) != (Tiling().size, Tiling().mpp),
+            "another encoder": study.encoder.name != _PUBLISHED_ENCODER
+            or not study.encoder.truncate,
+        }
+        parts += [what for what, departs in departures.items() if departs]
     return f"Reduced run: {'; '.join(parts)}." if parts else ""
 
 
 def drawings(study: Slides, cohort: Cohort) -> dict[str, Drawing]:
     """By name: `fig1` is `figures/slides_<cohort>_fig1`."""
     found, bayes = {}, _bayes_models(study)
-    note = " ".join(filter(None, ["Generated slides." * (cohort.source == "demo"), reduced(study)]))
+    note = " ".join(
+        filter(None, ["Generated slides." * (cohort.source == "demo"), reduced(study, cohort)])
+    )
 
     relative = not all(entry(model).absolute_scores for model in study.models)
     scaled_note = ("All but Bayes-MIL are min-max scaled per slide. " * relative + note).strip()
@@ -179,7 +196,7 @@ def cohort_chapter(study: Slides, cohort: Cohort) -> Chapter:
     notes = [
         "These slides are generated. They show the workflow at work, and their numbers say nothing "
         "of real tissue or of the paper's claims." * (cohort.source == "demo"),
-        reduced(study),
+        reduced(study, cohort),
         f"Each test slide's probability is in {folder}/predictions.csv. Heatmaps, GeoJSON for "
         f"QuPath and the top patches are in {', '.join(heatmaps)}." * bool(heatmaps),
     ]

@@ -1,5 +1,6 @@
 """A cohort's folds, tried out before any job runs so that a bad split is refused at once."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ def plan_folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
     members = [
         Member(s.id, s.case_id, groups[s.id], s.label or 0, s.part) for s in inventory.labelled
     ]
+    _check_patients(members, cohort)
     unit = "patients" if cohort.group_by == "case_id" else f"groups of {cohort.group_by}"
     shared: dict[str, Any] = {"unit": unit, "class_names": list(inventory.class_names)}
 
@@ -64,6 +66,18 @@ def require_positions(models: Iterable[str], cohort: str, inventory: Inventory) 
         raise InputError(
             f"the bags of the cohort '{cohort}' have no positions, which {' and '.join(needy)} "
             "cannot do without. Leave that out of slides.models, or give features with coordinates."
+        )
+
+
+def _check_patients(members: Sequence[Member], cohort: Cohort) -> None:
+    """Splits keep groups whole, so they keep patients whole only if each lies in one group."""
+    pairs = Counter(case for case, _ in {(member.case_id, member.group) for member in members})
+    divided = sorted(case for case, groups in pairs.items() if groups > 1)
+    if divided and cohort.group_by != "slide_id":
+        raise InputError(
+            f"in the cohort '{cohort.name}', {len(divided)} patients have slides under more than "
+            f"one `{cohort.group_by}`, so a split could divide them: {_some(divided)}. Give each "
+            "patient one value, or remove `group_by`."
         )
 
 

@@ -22,12 +22,13 @@ _COLUMNS = {
     "width": "Int64",
     "encoder": "str",
 }
+_ALIKE = {"width": "number of features", "encoder": "encoder and scale", "positions": "positions"}
 
 
 def judge_bags(bags: Mapping[str, StrPath]) -> pd.DataFrame:
     """A row for each slide's bag file. One that is unlike most of the others is bad too."""
     rows = [{"slide_id": slide, **_facts(path)} for slide, path in bags.items()]
-    for column, what in (("width", "number of features"), ("encoder", "encoder and scale")):
+    for column, what in _ALIKE.items():
         good = [row for row in rows if row["status"] == "ok"]
         for usual, _ in Counter(row[column] for row in good).most_common(1):
             for row in (row for row in good if row[column] != usual):
@@ -65,5 +66,6 @@ def _facts(path: StrPath) -> dict[str, Any]:
         "mpp": header.settings.get("mpp"),
         "step": header.step,
         "width": header.width,
+        "positions": "none" if header.step is None else "given",
         "encoder": ", ".join(filter(None, map(header.settings.get, ("encoder", "scale")))),
     }

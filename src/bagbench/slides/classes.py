@@ -7,7 +7,7 @@ from bagbench.errors import InputError, suggest
 from bagbench.slides.sheet import fold, parse_number
 
 _SYNONYMS = {
-    **dict.fromkeys(("tumor", "tumour", "positive", "pos", "true", "yes"), "1"),
+    **dict.fromkeys(("tumor", "tumour", "positive", "pos", "true", "yes", "+"), "1"),
     **dict.fromkeys(("normal", "negative", "neg", "false", "no"), "0"),
 }
 

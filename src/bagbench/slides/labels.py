@@ -12,7 +12,7 @@ ID_COLUMNS = (
     *("file_name", "file", "id"),
 )
 LABEL_COLUMNS = ("label", "labels", "bag_label", "slide_label", "type", "class", "diagnosis")
-_CASE_COLUMNS = ("case_id", "patient_id", "case", "patient")
+CASE_COLUMNS = ("case_id", "patient_id", "case", "patient")
 _MPP_COLUMNS = ("mpp", "mpp_x", "microns_per_pixel")
 
 
@@ -28,16 +28,21 @@ class Entry:
     columns: Mapping[str, str] = field(default_factory=dict)
 
 
+def label_in(cell: str) -> str:
+    """Empty text for no label. `none` and `-` also name classes, so they count as labels."""
+    return "" if is_empty(cell) and cell.casefold() not in ("none", "-", "–") else cell
+
+
 def read_labels(path: str, problems: list[str]) -> list[Entry]:
     def is_header(names: list[str]) -> bool:
         # Slides to predict have no labels, but may have a case or a scale.
-        others = (*LABEL_COLUMNS, *_CASE_COLUMNS, *_MPP_COLUMNS)
+        others = (*LABEL_COLUMNS, *CASE_COLUMNS, *_MPP_COLUMNS)
         return None not in (find_column(names, ID_COLUMNS), find_column(names, others))
 
     names, rows = find_table(path, is_header, "the columns `slide_id` and `label`")
     slide, label, case, mpp = known = [
         find_column(names, choices)
-        for choices in (ID_COLUMNS, LABEL_COLUMNS, _CASE_COLUMNS, _MPP_COLUMNS)
+        for choices in (ID_COLUMNS, LABEL_COLUMNS, CASE_COLUMNS, _MPP_COLUMNS)
     ]
     others = {name: index for index, name in enumerate(names) if name and index not in known}
     if label is None and others:
@@ -48,6 +53,7 @@ def read_labels(path: str, problems: list[str]) -> list[Entry]:
     entries = []
     for row in rows:
         text = ["" if is_empty(cell := row.cell(column)) else cell for column in (label, case, mpp)]
+        text[0] = label_in(row.cell(label))
         scale = parse_number(text[2])
         if text[2] and not (scale and 0.02 <= scale <= 20):
             problems.append(

@@ -60,6 +60,12 @@ def own_inventory(
         table,
     )
     warnings = [classes.warning] if classes.warning else []
+    caseless = [str(entry.row) for entry in listed.values() if not entry.case_id]
+    if 0 < len(caseless) < len(listed):
+        warnings.append(
+            f"{table}: the case is empty in row {', '.join(caseless[:20])}, so each such slide "
+            "counts as a patient of its own. If cells were merged, fill in every row."
+        )
     outlines = _outlines(cohort.annotations, chosen, problems, warnings)
 
     slides = []

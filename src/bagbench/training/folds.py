@@ -48,7 +48,7 @@ def write_fold(path: StrPath, roster: StrPath, recipe: Recipe) -> None:
     frame = parts.merge(slides.drop(columns="official"))
     frame["shared"] = frame["group"].isin(shared_groups(fold))
     facts = {"features": details["features"], "class_names": list(recipe.class_names)}
-    write_frame(path, frame, "fold", {"fold": recipe.index, **facts})
+    write_frame(path, frame, "fold", {"fold": recipe.index, "roster": _digest(roster), **facts})
 
 
 def list_folds(paths: Sequence[StrPath]) -> pd.DataFrame:

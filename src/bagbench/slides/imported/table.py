@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bagbench.errors import InputError
 from bagbench.slides.imported.arrays import Imported
-from bagbench.slides.labels import ID_COLUMNS, LABEL_COLUMNS, Entry
+from bagbench.slides.labels import CASE_COLUMNS, ID_COLUMNS, LABEL_COLUMNS, Entry, label_in
 from bagbench.slides.sheet import (
     Row,
     column_key,
@@ -20,15 +20,31 @@ from bagbench.slides.sheet import (
     read_sheets,
 )
 
-_NOT_FEATURES = ("", "instance_id", "instance_label", "index_level_0")
+_NOT_FEATURES = (
+    "",
+    "instance_id",
+    "instance_label",
+    "index_level_0",
+    "patch_label",
+    "mpp",
+    "split",
+    "part",
+    "fold",
+)
 
 
 @dataclass(frozen=True)
 class _Layout:
     bag: int
     label: int | None
+    case: int | None
     position: list[int]  # x and y, or nothing
     features: list[int]
+    width: int
+
+    @property
+    def texts(self) -> tuple[int | None, ...]:
+        return self.bag, self.label, self.case
 
     @classmethod
     def of_header(cls, header: list[str]) -> "_Layout | None":
@@ -36,13 +52,14 @@ class _Layout:
         bag, label = find_column(names, ID_COLUMNS), find_column(names, LABEL_COLUMNS)
         if bag is None:
             return None
+        case = find_column(names, CASE_COLUMNS)
         position = [names.index("x"), names.index("y")] if {"x", "y"} <= set(names) else []
         features = [
             column
             for column, name in enumerate(names)
-            if column not in (bag, label, *position) and name not in _NOT_FEATURES
+            if column not in (bag, label, case, *position) and name not in _NOT_FEATURES
         ]
-        return cls(bag, label, position, features)
+        return cls(bag, label, case, position, features, len(names))
 
 
 class InstanceTable:
@@ -73,16 +90,19 @@ class InstanceTable:
                 break
             if any(parse_number(cell) is not None for cell in row.cells[2:]):
                 last = max(c for r in rows[index:][:50] for c, cell in enumerate(r.cells) if cell)
-                layout, self._rows = _Layout(1, 0, [], list(range(2, last + 1))), rows[index:]
+                layout, self._rows = (
+                    _Layout(1, 0, None, [], list(range(2, last + 1)), last + 1),
+                    rows[index:],
+                )
                 break
         else:
             raise self._no_layout()
         self._layout, self.has_positions = layout, bool(layout.position)
-        return [self._entry(r.number, r.cell(layout.bag), r.cell(layout.label)) for r in self._rows]
+        return [self._entry(row.number, *map(row.cell, layout.texts)) for row in self._rows]
 
     def _text_values(self) -> tuple[NDArray[Any], NDArray[Any]]:
         columns = [*self._layout.position, *self._layout.features]
-        width = max(*columns, self._layout.bag, self._layout.label or 0) + 1
+        width = self._layout.width
         values = np.empty((len(self._rows), len(columns)))
         marked: dict[str, str] = {}  # the first number with each decimal mark
         for index, row in enumerate(self._rows):
@@ -118,7 +138,7 @@ class InstanceTable:
             names = pq.read_schema(self._path).names
             if (layout := _Layout.of_header(names)) is None:
                 raise self._no_layout()
-            wanted = [c for c in (layout.bag, layout.label, *layout.position) if c is not None]
+            wanted = [c for c in (*layout.texts, *layout.position) if c is not None]
             table = pq.read_table(self._path, columns=[names[column] for column in wanted])
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{self._path}: cannot be read ({error}). Write it again.") from None
@@ -129,8 +149,8 @@ class InstanceTable:
 
         self._layout = layout
         self.has_positions = bool(layout.position) and not table["x"].null_count
-        pairs = zip(text(layout.bag), text(layout.label), strict=True)
-        return [self._entry(row, bag, label) for row, (bag, label) in enumerate(pairs, start=1)]
+        rows = zip(*map(text, layout.texts), strict=True)
+        return [self._entry(row, *cells) for row, cells in enumerate(rows, start=1)]
 
     def _parquet_values(self) -> tuple[NDArray[Any], NDArray[Any]]:
         import pyarrow.parquet as pq
@@ -153,10 +173,10 @@ class InstanceTable:
 
         return matrix(self._layout.features), matrix(self._layout.position)
 
-    def _entry(self, row: int, bag: str, label: str) -> Entry:
+    def _entry(self, row: int, bag: str, label: str, case: str) -> Entry:
         if not bag:
             raise InputError(f"{self._path}, row {row}: an instance has no bag id. Add the id.")
-        return Entry(row, bag, "" if is_empty(label) else label)
+        return Entry(row, bag, label_in(label), "" if is_empty(case) else case)
 
     def _no_layout(self) -> InputError:
         return InputError(
