@@ -79,9 +79,11 @@ def test_order_units_and_idle_columns_do_not_matter(paper):
     np.testing.assert_allclose(bagbench.predict(fitted(train, val), test), expected, atol=0.01)
 
 
-def test_shuffled_labels_give_chance_and_no_confidence(paper):
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_labels_give_chance_and_no_confidence(paper, seed):
+    """Both classes then hold shifted windows, which are there to be found and mean nothing."""
     train, val, test, _ = paper
-    source = np.random.default_rng(0)
+    source = np.random.default_rng(seed)
     train, val = (replace(bags, labels=source.permutation(bags.labels)) for bags in (train, val))
     logits = bagbench.predict(fitted(train, val), test)
     assert auroc(test.labels, logits) == pytest.approx(0.5, abs=0.08)

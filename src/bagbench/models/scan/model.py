@@ -15,6 +15,7 @@ from bagbench.models.scan.sample import Sample
 from bagbench.models.scan.search import Candidate, candidates
 
 _SIMPLICITY = 2.0  # nats by which a fitted direction must beat the single feature
+_SUPPORT = 1.0  # nats by which a fit must predict the labels better than their base rate does
 
 
 class Scan(SelfFitting):
@@ -49,7 +50,10 @@ class Scan(SelfFitting):
         merits[0] += _SIMPLICITY
         merit, best = max(zip(merits, found, strict=True), key=lambda pair: pair[0])
         mixture = best.weighing.mixture
-        if mixture.generative:  # tend to the base rate as far as there may be no signal at all
+        # Windows may occur in both classes alike. Finding them then says nothing about the label.
+        if self._merit(sample, best, val, generative=False) < _SUPPORT:
+            mixture = replace(mixture, slope=0.0, bias=float(sample.labels.double().mean().logit()))
+        elif mixture.generative:  # tend to the base rate as far as there may be no signal at all
             mixture = replace(
                 mixture, slope=max(float(torch.tensor(merit - _SIMPLICITY).sigmoid()), 0.01)
             )
@@ -67,7 +71,10 @@ class Scan(SelfFitting):
         return Output(logits.to(batch.features), scores.to(batch.features))
 
     def _merit(self, sample: Sample, found: Candidate, val: BagSource, generative: bool) -> float:
-        """The log likelihood ratio against no signal, over training and validation bags."""
+        """The log likelihood ratio against no signal, of the bags or else of their labels.
+
+        It covers the training and the validation bags.
+        """
         weighing = found.weighing
         self._keep(sample, found.direction, weighing.mixture)
         logits = torch.cat([self(batch).logits for batch in in_order(val)]).double().cpu()
