@@ -79,7 +79,6 @@ rule select_slides:
         **sized(size_of_slide_job(lambda training: len(training.cells), gpu=False)),
     params:
         model=lambda wildcards: slide_training(wildcards).spec.name,
-        model=lambda wildcards: slide_training(wildcards).spec.name,
         axes=lambda wildcards: list(slide_training(wildcards).cells[0]),
         code=model_code("select_slides"),
     script:

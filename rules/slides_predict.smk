@@ -34,7 +34,6 @@ rule predict_cohort:
     params:
         model=lambda wildcards: slide_training(wildcards).spec.name,
         skip_bad_slides=slide_study.skip_bad_slides,
-        model=lambda wildcards: slide_training(wildcards).spec.name,
         code=model_code("predict_cohort"),
     script:
         "../scripts/predict_cohort.py"

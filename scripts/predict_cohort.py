@@ -11,5 +11,4 @@ with running(globals()) as job:
         job.params.skip_bad_slides,
         dict(job.output.items()),
         claim_device(job.config["fit"]["device"], job.threads),
-        [job.params.model],
     )

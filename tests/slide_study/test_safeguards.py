@@ -113,7 +113,9 @@ def test_weights_left_from_an_earlier_config_join_no_ensemble(tmp_path):
         details = {"features": {"encoder": "", "width": WIDTH}, "roster": file.name}
         write_weights(file, Weights(spec, WIDTH, {"a": spec.build(WIDTH).state_dict()}, details))
     with pytest.raises(InputError, match=r"fold1\.safetensors was trained on other slides"):
-        predict_cohort(files, tmp_path / "slides.csv", None, False, {}, torch.device("cpu"))
+        predict_cohort(
+            spec.name, files, tmp_path / "slides.csv", None, False, {}, torch.device("cpu")
+        )
 
 
 def test_a_users_model_is_chosen_on_slides(tmp_path, monkeypatch):
@@ -122,4 +124,4 @@ def test_a_users_model_is_chosen_on_slides(tmp_path, monkeypatch):
     Path("slide_model.py").write_text(readme.split("```python")[1].split("```")[0])
     name, bags = "slide_model:LogSumExp", LoadedBags.of(planted([4] * 4))
     adam.fit(ModelSpec(name), bags, bags, [{"lr": 0.1}], Adam(epochs=1), 0).write("h", "w")
-    assert choose_cell(["h"], ["w"], ["lr"], [name])[0].spec.name == name
+    assert choose_cell(name, ["h"], ["w"], ["lr"])[0].spec.name == name

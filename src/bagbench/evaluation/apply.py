@@ -30,7 +30,6 @@ def choose_cell(
     histories: Sequence[StrPath],
     fits: Sequence[StrPath],
     axes: Sequence[str],
-    trusted: Sequence[str] = (),
 ) -> tuple[Weights, dict[str, Weights]]:
     """The cell with the lowest validation NLL, and the best one at each temperature.
 

@@ -32,7 +32,6 @@ def predict_cohort(
     skip_bad_slides: bool,
     outputs: Mapping[str, StrPath],
     device: torch.device,
-    trusted: Sequence[str] = (),
 ) -> None:
     """Store the mean answer of the weights in `files`, for the `slides` and for their `patches`.
 

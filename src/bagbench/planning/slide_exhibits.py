@@ -16,8 +16,9 @@ PUBLISHED_FILE = "evaluation/published/bayes_mil_camelyon16.csv"
 _PUBLISHED_ENCODER = "resnet50.tv_in1k"
 
 _SCALING = (
-    "Bayes-MIL's and scan's scores are probabilities, and are shown as they are. The other models' scores have no absolute scale and "
-    "are min-max scaled per slide, so some patch reaches 1 even on a negative slide."
+    "Bayes-MIL's and scan's scores are probabilities, and are shown as they are. The other "
+    "models' scores have no absolute scale and are min-max scaled per slide, so some patch reaches "
+    "1 even on a negative slide."
 )
 _CHOICE = (
     "Validation slides chose each fold's map, threshold and temperature. In parentheses is the "
@@ -67,7 +68,7 @@ def reduced(study: Slides, cohort: Cohort) -> str:
             "splits of the user's own": cohort.splits,
             "other tiling": (study.tiling.size, study.tiling.mpp) != (Tiling().size, Tiling().mpp),
             "another encoder": study.encoder.name != _PUBLISHED_ENCODER
-            or not study.encoder.truncate,
+            or study.encoder.truncate is False,
         }
         parts += [what for what, departs in departures.items() if departs]
     return f"Reduced run: {'; '.join(parts)}." if parts else ""
