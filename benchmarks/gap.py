@@ -53,9 +53,9 @@ def measure(study, n, models, seeds, disguise, device):
         )
         for name in models:
             spec, settings, grid = study.training(name)
-            start = time.perf_counter()
+            start = time.process_time()
             result = sgd.fit(spec, train, val, grid.cells(), settings, streams.model(seed))
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
             shown = disguised(test, disguise, seed, is_test=True)
             logits, maps = answer(result.best_model(), shown, device)
             ours = auroc(test.labels, logits)
@@ -80,7 +80,7 @@ def main():
     studies = {each.name: gap.study(each) for each in gap.generators}
     device = claim_device("cpu", args.threads)
     table = csv.writer(sys.stdout, lineterminator="\n")
-    measures = ["bayes", "auroc", "gap", "ece", "instance_ceiling", "instance_auroc", "seconds"]
+    measures = ["bayes", "auroc", "gap", "ece", "instance_ceiling", "instance_auroc", "cpu_s"]
     table.writerow(["generator", "n", "disguise", "model", "seed", *measures])
     for name in args.generators:
         for n in args.n:

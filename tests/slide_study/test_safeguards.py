@@ -19,6 +19,7 @@ from bagbench.planning.slide_exhibits import reduced
 from bagbench.planning.slide_folds import plan_folds
 from bagbench.slides.account import judge_bags
 from bagbench.slides.imported.table import InstanceTable
+from bagbench.slides.listing import COLUMNS
 from bagbench.tables.csv import write_csv
 from bagbench.training import adam
 from bagbench.training.weights import Weights, write_weights
@@ -107,7 +108,8 @@ def test_only_the_papers_protocol_passes_for_it(change, words):
 def test_weights_left_from_an_earlier_config_join_no_ensemble(tmp_path):
     bags, spec = planted([4]), ModelSpec("max_pred")
     (path,) = write_each(tmp_path / "bags", bags)
-    write_csv(tmp_path / "slides.csv", judge_bags({"000": path}).assign(case_id="p", label=None))
+    slides = judge_bags({"000": path}).assign(case_id="p").reindex(columns=list(COLUMNS))
+    write_csv(tmp_path / "slides.csv", slides)
     files = [tmp_path / f"fold{fold}.safetensors" for fold in (0, 1)]
     for file in files:
         details = {"features": {"encoder": "", "width": WIDTH}, "roster": file.name}
