@@ -30,9 +30,12 @@ def ranks(values: NDArray[Any]) -> NDArray[np.float64]:
     edges = np.ones((*values.shape[:-1], count + 1), dtype=bool)
     edges[..., 1:-1] = ranked[..., 1:] != ranked[..., :-1]
     places = np.arange(count)
+    shared = np.empty(values.shape)
+    if edges.all():
+        np.put_along_axis(shared, order, places, axis=-1)
+        return shared
     first = np.maximum.accumulate(np.where(edges[..., :-1], places, 0), axis=-1)
     last = np.minimum.accumulate(np.where(edges[..., 1:], places, count)[..., ::-1], axis=-1)
-    shared = np.empty(values.shape)
     np.put_along_axis(shared, order, (first + last[..., ::-1]) / 2, axis=-1)
     return shared
 

@@ -33,12 +33,12 @@ class Batch:
     @cached_property
     def owner(self) -> Tensor:
         """(T,) the bag of each instance."""
-        return torch.repeat_interleave(self.sizes).to(self.features.device)
+        return self.beside(torch.repeat_interleave(self.sizes))
 
     @cached_property
     def mask(self) -> Tensor:
         """(B, L) true where `pad` puts an instance; L is the largest size."""
-        return self._mask.to(self.features.device)
+        return self.beside(self._mask)
 
     @cached_property
     def _mask(self) -> Tensor:
@@ -46,7 +46,11 @@ class Batch:
 
     @cached_property
     def _slots(self) -> Tensor:
-        return self._mask.flatten().nonzero().squeeze(1).to(self.features.device)
+        return self.beside(self._mask.flatten().nonzero().squeeze(1))
+
+    def beside(self, values: Tensor) -> Tensor:
+        """A CPU tensor on the features' device, sent without waiting for a GPU to finish."""
+        return values.to(self.features.device, non_blocking=True)
 
     def split(self, values: Tensor) -> tuple[Tensor, ...]:
         """(T, ...) to one (S, ...) view per bag."""

@@ -1,6 +1,10 @@
 """Max pooling, eq. 1 of Harvey et al."""
 
+from typing import Any
+
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from bagbench.bags.batch import Batch
 from bagbench.models.interface import Level, Output, Stack
@@ -23,5 +27,24 @@ class MaxMIL(Stack):
         if self.level == "emb":
             pooled = batch if len(batch.features) == len(batch) else self.summarise(batch)
             return Output(self.classifier(pooled.features).squeeze(2))
-        logits = self.classifier(batch.features).squeeze(2)  # (T, C)
-        return Output(batch.pad(logits, -torch.inf).amax(1), logits)
+        with torch.no_grad():
+            logits = self.classifier(batch.features).squeeze(2)  # (T, C)
+        layer = self.classifier
+        return Output(_Largest.apply(layer.weight, layer.bias, logits, batch), logits)
+
+
+class _Largest(torch.autograd.Function):
+    """Each bag's largest logit. Its gradient is a sum of one row per bag, not a product with all."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, bias: Tensor, logits: Tensor, batch: Batch) -> Tensor:
+        largest, places = batch.pad(logits, -torch.inf).max(1)  # (B, C)
+        starts = batch.beside(batch.sizes.cumsum(0) - batch.sizes)
+        ctx.save_for_backward(batch.features, places.T + starts)
+        return largest
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        features, rows = ctx.saved_tensors
+        d_weight = F.embedding_bag(rows, features, mode="sum", per_sample_weights=grad.T)
+        return d_weight[:, None], grad.sum(0)[:, None], None, None

@@ -18,4 +18,6 @@ class MeanMIL(Stack):
 
     def forward(self, batch: Batch) -> Output:
         logits = self.classifier(batch.features).squeeze(2)  # (T, C)
+        if len(logits) == len(batch):  # summarised already
+            return Output(logits, logits)
         return Output(batch.pad(logits).sum(1) / batch.mask.sum(1, keepdim=True), logits)

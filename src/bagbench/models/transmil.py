@@ -1,5 +1,8 @@
 """TransMIL as Harvey et al. use it: exact attention (eq. 4) at the width of the features."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,7 +16,7 @@ KERNELS = (3, 5, 7)
 
 
 class SelfAttention(nn.Module):
-    """A pre-norm residual layer. Its methods apply one cell's weights."""
+    """The weights of a pre-norm residual layer."""
 
     def __init__(self, width: int, cells: int, heads: int) -> None:
         super().__init__()
@@ -24,34 +27,65 @@ class SelfAttention(nn.Module):
         self.qkv_bias = per_cell(template.in_proj_bias, cells)
         self.out = Affine(template.out_proj, cells)
 
-    def _normed(self, cell: int, x: Tensor) -> Tensor:
-        return F.layer_norm(x, x.shape[-1:], self.norm.weight[cell], self.norm.bias[cell])
+    def layers(self) -> Iterator["_Layer"]:
+        """Each cell's layer, with the norm's gain and bias moved into the projection after it."""
+        weight = self.qkv_weight * self.norm.weight[:, None]
+        bias = self.qkv_bias + (self.norm.bias[:, None] @ self.qkv_weight.mT).squeeze(1)
+        for parts in zip(weight, bias, self.out.weight, self.out.bias, strict=True):
+            yield _Layer(self.heads, *parts)
 
-    def all_tokens(self, cell: int, tokens: Batch) -> Tensor:
-        """(T, M) every token's output. Only the attention itself sees padding."""
-        x = tokens.features
-        qkv = F.linear(self._normed(cell, x), self.qkv_weight[cell], self.qkv_bias[cell])
-        q, k, v = tokens.pad(qkv).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mask = tokens.mask[:, None, None] if len(tokens) > 1 else None
-        mixed = F.scaled_dot_product_attention(q, k, v, mask)  # (B, H, L, d)
-        mixed = tokens.unpad(mixed.transpose(1, 2).flatten(2))
-        return x + F.linear(mixed, self.out.weight[cell], self.out.bias[cell])
 
-    def first_token(self, cell: int, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """For x of (B, L, M): the first token's output (B, M), and its attention (B, L).
+@dataclass(frozen=True)
+class _Layer:
+    heads: int
+    qkv_weight: Tensor  # (3M, M), for inputs of mean 0 and variance 1
+    qkv_bias: Tensor
+    out_weight: Tensor  # (M, M)
+    out_bias: Tensor
+
+    def all_tokens(self, tokens: Batch, normed: Tensor, token: Tensor, rows: Tensor) -> Tensor:
+        """(T, M) every token's output. `tokens` and `normed` have zeros in the class token's rows.
+
+        The class token joins after the projection, whose input then needs no gradient.
+        """
+        qkv = F.linear(normed, self.qkv_weight, self.qkv_bias)
+        qkv.index_add_(0, rows, F.linear(_normed(token), self.qkv_weight).expand(len(rows), -1))
+        if qkv.is_cpu:  # a bag at a time stays in the cache, and has no padding
+            mixed = torch.cat([self._attend(bag[None], None)[0] for bag in tokens.split(qkv)])
+        else:
+            mask = tokens.mask[:, None, None] if len(tokens) > 1 else None
+            mixed = tokens.unpad(self._attend(tokens.pad(qkv), mask))
+        output = F.linear(mixed, self.out_weight, self.out_bias).add_(tokens.features)
+        return output.index_add_(0, rows, token.expand(len(rows), -1))
+
+    def _attend(self, qkv: Tensor, mask: Tensor | None) -> Tensor:
+        """(B, L, 3M) to (B, L, M)."""
+        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in qkv.chunk(3, 2))
+        return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+
+    def first_token(self, first: Tensor, others: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The output (B, M) of the first tokens, and their attention (B, L) to the (B, L, M) others.
 
         With one query, the key and value matrices are cheaper to apply to the query and to the
         average than to every token. The key bias cancels in the softmax.
         """
-        normed = self._normed(cell, x)
-        w_q, w_k, w_v = self.qkv_weight[cell].unflatten(0, (3, self.heads, -1))  # (H, d, M)
-        b_q, _, b_v = self.qkv_bias[cell].unflatten(0, (3, self.heads, -1))  # (H, d)
-        query = (torch.einsum("bm,hdm->bhd", normed[:, 0], w_q) + b_q) / b_q.shape[1] ** 0.5
-        scores = torch.einsum("bhd,hdm->bhm", query, w_k) @ normed.mT  # (B, H, L)
-        weights = scores.masked_fill(~mask[:, None], -torch.inf).softmax(2)
-        mixed = torch.einsum("bhm,hdm->bhd", weights @ normed, w_v) + b_v
-        output = F.linear(mixed.flatten(1), self.out.weight[cell], self.out.bias[cell])
-        return x[:, 0] + output, weights.mean(1)
+        own, others = _normed(first), _normed(others)
+        w_q, w_k, w_v = self.qkv_weight.unflatten(0, (3, self.heads, -1))  # (H, d, M)
+        b_q, _, b_v = self.qkv_bias.unflatten(0, (3, self.heads, -1))  # (H, d)
+        query = (F.linear(own, w_q.flatten(0, 1)).unflatten(1, b_q.shape) + b_q) / b_q.shape[
+            1
+        ] ** 0.5
+        probe = torch.einsum("bhd,hdm->bhm", query, w_k).contiguous()
+        scores = (others @ probe.mT).masked_fill(~mask[..., None], -torch.inf)  # (B, L, H)
+        weights = torch.cat([own[:, None] @ probe.mT, scores], 1).softmax(1)
+        average = torch.addcmul(weights[:, 1:].mT @ others, weights[:, :1].mT, own[:, None])
+        mixed = torch.einsum("bhm,hdm->bhd", average, w_v) + b_v
+        output = F.linear(mixed.flatten(1), self.out_weight, self.out_bias)
+        return first + output, weights[:, 1:].mean(2)
+
+
+def _normed(x: Tensor) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:])
 
 
 class TransMIL(Stack):
@@ -87,13 +121,19 @@ class TransMIL(Stack):
         place = batch.mask.cumsum(1).to(batch.features) / (batch.mask.sum(1, keepdim=True) + 1)
         placed = batch.features + batch.unpad(place)[:, None]  # token j gains j / (S + 1)
         rows = torch.arange(len(placed), device=placed.device) + batch.owner + 1
+        class_rows = batch.beside(sizes.cumsum(0) - sizes)
+        x = placed.new_zeros(int(sizes.sum()), placed.shape[1]).index_copy_(0, rows, placed)
+        tokens, normed = Batch(x, sizes), _normed(x)
         logits, scores = [], []
-        for cell in range(self.cells):  # each product is large already: stacking gains nothing
-            x = self.token[cell].repeat(int(sizes.sum()), 1).index_copy_(0, rows, placed)
-            tokens = Batch(x, sizes)
-            x = tokens.pad(self.first.all_tokens(cell, tokens))  # (B, 1 + L, M)
-            x = torch.cat([x[:, :1], self._convolve(cell, x[:, 1:])], 1)
-            summary, attention = self.last.first_token(cell, x, tokens.mask)
+        # Each product is large already, so stacking the cells gains nothing.
+        for cell, (first, last) in enumerate(
+            zip(self.first.layers(), self.last.layers(), strict=True)
+        ):
+            x = tokens.pad(first.all_tokens(tokens, normed, self.token[cell], class_rows))
+            token, others = x.split([1, x.shape[1] - 1], 1)
+            summary, attention = last.first_token(
+                token[:, 0], self._convolve(cell, others), batch.mask
+            )
             logits.append(summary @ self.classifier.weight[cell, 0] + self.classifier.bias[cell])
-            scores.append(batch.unpad(attention[:, 1:]))
+            scores.append(batch.unpad(attention))
         return Output(torch.stack(logits, 1), torch.stack(scores, 1))

@@ -1,7 +1,9 @@
 """Where a job runs its model."""
 
+import ctypes
 import logging
 import os
+import platform
 import shutil
 import tempfile
 import time
@@ -13,6 +15,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from bagbench.errors import InputError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
 _log = logging.getLogger(__name__)
 _held: list[BaseFileLock] = []  # until the process ends, however it ends
 
@@ -21,6 +25,7 @@ def claim_device(setting: str, threads: int) -> torch.device:
     """Set this process up for a job, and resolve `fit.device`. A job has its GPU to itself."""
     torch.set_flush_denormal(True)  # strong penalties breed denormal numbers, which are slow
     torch.set_num_threads(threads)
+    _keep_freed_memory()
     if setting == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():
@@ -36,6 +41,14 @@ def claim_device(setting: str, threads: int) -> torch.device:
     if os.environ.get("CUDA_VISIBLE_DEVICES", shutil.which("nvidia-smi")):
         _log.warning("There seems to be a GPU, but torch cannot use it. This job runs on the CPU.")
     return torch.device("cpu")
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc reuse a step's arrays. New pages cost about as much as the arithmetic on them."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**27)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def claim_one(devices: Sequence[str]) -> int:

@@ -61,7 +61,7 @@ def fit(
         for epoch in islice(epochs(len(labels), settings, stream), tracker.epochs, None):
             network.train()
             outputs = []
-            epoch_targets = targets[torch.from_numpy(epoch).to(train.device)]
+            epoch_targets = targets[torch.from_numpy(epoch).to(train.device, non_blocking=True)]
             for bags, bag_targets in zip(epoch, epoch_targets, strict=True):
                 outputs.append(optimiser.step(replace(train.batch(bags), labels=bag_targets)))
                 progress.advance()
@@ -101,6 +101,7 @@ class StackedSgd:
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._weights = [p.detach().view(len(cells), -1) for p in self._parameters]  # (C, P) each
         self._velocities = [torch.zeros_like(weight) for weight in self._weights]
+        self._totals = [torch.empty_like(weight) for weight in self._weights]
         self._lr, self._penalty = (
             self._weights[0].new_tensor([[cell[axis]] for cell in cells])
             for axis in ("lr", "penalty")
@@ -127,10 +128,10 @@ class StackedSgd:
         l1 = self._settings.penalty_norm == "l1"
         # The penalty, (λ/2)·Σ|θ| or (λ/2)·Σθ², is part of the loss, so it is clipped with the rest.
         strength = self._penalty / 2 if l1 else self._penalty
-        totals = [
-            gradient.reshape(weight.shape).addcmul(weight.sign() if l1 else weight, strength)
-            for gradient, weight in zip(gradients, self._weights, strict=True)
-        ]
+        totals = self._totals
+        for gradient, weight, total in zip(gradients, self._weights, totals, strict=True):
+            slope = torch.sign(weight, out=total) if l1 else weight
+            torch.addcmul(gradient.reshape(weight.shape), slope, strength, out=total)
         norms = torch.stack([torch.linalg.vector_norm(total, dim=1) for total in totals], 1)
         norm = torch.linalg.vector_norm(norms, dim=1, keepdim=True)
         shrink = (self._settings.clip / (norm + 1e-6)).clamp_(max=1)  # as clip_grad_norm_ does
