@@ -10,6 +10,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import bagbench
+from bagbench.config.root import check_config
+from bagbench.errors import InputError
+from bagbench.planning.synthetic import plan_studies
+from bagbench.planning.synthetic_exhibits import drawings
 
 ROOT = Path(__file__).parents[2]
 TINY = {
@@ -115,3 +119,20 @@ for package in ("config", "planning", "figures", "tables", "page"):
 print("torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+def test_an_override_keeps_a_model_to_its_sizes():
+    def plan(n):
+        study = {"size_sweep": {"n": [100, 400]}, "delta_sweep": {"n": 50, "delta": [1]}}
+        study |= {"models": ["max_pred", "smap_pred"]}
+        study |= {"overrides": [{"models": ["smap_pred"], "n": n}]}
+        return plan_studies(check_config({"synthetic": study}))["synthetic"]
+
+    runs = [(run["model"], run["n"]) for run in plan([100]).runs if run["model"] != "bayes"]
+    assert runs == [("max_pred", 50), ("max_pred", 100), ("max_pred", 400), ("smap_pred", 100)]
+    figures = drawings(plan([100]))
+    assert figures["figC1"].arguments["run"]["n"] == 100
+    assert "not every model ran at every point" in figures["fig1"].arguments["note"]
+    assert "figC1" not in drawings(plan([50]))
+    with pytest.raises(InputError, match="smap_pred lists n = 200, which no sweep has"):
+        plan([200])

@@ -55,6 +55,7 @@ class Gap(Comparison):
 
     @model_validator(mode="after")
     def _check_generators(self) -> Self:
+        self.check_sizes({n for generator in self.generators for n in generator.n or self.n})
         for generator in self.generators:
             self.check_width(generator.models or self.models, generator.data.m)
         return self
@@ -62,7 +63,7 @@ class Gap(Comparison):
     def study(self, generator: Generator) -> Synthetic:
         """One generator's share, as a synthetic study that has a size sweep and nothing else."""
         shared = {name: getattr(self, name) for name in Comparison.model_fields}
-        return Synthetic(
+        return Synthetic.model_construct(  # an override may list another generator's size
             **shared | {"models": generator.models or self.models},
             data=generator.data,
             size_sweep=SizeSweep(n=generator.n or self.n, delta=generator.delta),

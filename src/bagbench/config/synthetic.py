@@ -141,6 +141,9 @@ class Override(ModelOverride):
     batch_size: Count | None = Field(None, description="Replaces `batch_size`.")
     penalty_norm: Literal["l1", "l2"] | None = Field(None, description="Replaces `penalty_norm`.")
     grid: Grid | None = Field(None, description="Replaces the axes of `grid` that it lists.")
+    n: Distinct[TrainingSize] | None = Field(
+        None, min_length=1, description="Train the models at these of the sweeps' sizes only."
+    )
 
 
 class Comparison(Sgd):
@@ -164,7 +167,20 @@ class Comparison(Sgd):
         shared = self.model_dump(include={*Sgd.model_fields, "grid"})
         spec, settings = overridden(model, shared, self.overrides)
         grid = Grid(**settings.pop("grid"))
+        settings.pop("n", None)
         return spec, Sgd(**settings), grid
+
+    def trains_at(self, model: str, n: int) -> bool:
+        sizes = overridden(model, {"grid": {}}, self.overrides)[1].get("n")
+        return sizes is None or n in sizes
+
+    def check_sizes(self, swept: set[int]) -> None:
+        for override in self.overrides:
+            if unswept := set(override.n or ()) - swept:
+                raise ValueError(
+                    f"the override of {', '.join(override.models)} lists n = {min(unswept)}, "
+                    "which no sweep has. Add it to a sweep, or remove it"
+                )
 
     def check_width(self, models: Sequence[str], width: int) -> None:
         if "transmil" in models and width % (
@@ -185,6 +201,7 @@ class Synthetic(Comparison):
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
         self.check_width(self.models, self.data.m)
+        self.check_sizes({*self.size_sweep.n, self.delta_sweep.n})
         if self.handcrafted.delta and max(self.handcrafted.r, default=0) > self.data.s_low:
             raise ValueError(
                 f"handcrafted.r lists {max(self.handcrafted.r)}, which exceeds data.s_low = "

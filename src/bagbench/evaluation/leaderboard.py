@@ -68,7 +68,7 @@ class Board:
         return means.merge(pd.DataFrame(ends, columns=[*_POINT, "low", "high"]), how="left")
 
     def standings(self) -> pd.DataFrame:
-        """A row per generator and model at the largest size: Bayes first, then the best."""
+        """A row per generator and model at its largest size: Bayes first, then the best."""
         curves = self.curves().sort_values("n", ascending=False, kind="stable")
         models = [curves["generator"], curves["model"]]
         reached = (curves["gap"] <= self.within).groupby(models).cummin()
@@ -76,7 +76,7 @@ class Board:
         curves["bags_needed"] = needed.groupby(models).transform("min").astype("Int64")
         curves["smallest_n"] = curves["n"].groupby(models).transform("min")
         located = self.maps_at_largest().query("map == 'score'")[[*_POINT, "instance_auroc"]]
-        table = _at_largest(curves).merge(located, how="left")
+        table = at_largest(curves).merge(located, how="left")
         table["place"] = table["generator"].map(list(self.levels).index)
         table["trained"] = table["model"] != "bayes"
         table = table.sort_values(["place", "trained", "gap", "model"], ignore_index=True)
@@ -84,10 +84,10 @@ class Board:
 
     def maps_at_largest(self) -> pd.DataFrame:
         """A row per generator, model and map, with means over seeds."""
-        rows = _at_largest(self.localisation).drop(columns=["delta", "seed"])
+        rows = at_largest(self.localisation).drop(columns=["delta", "seed"])
         means = rows.groupby([*_POINT, "map"], sort=False, as_index=False).mean()
         return means.merge(self.scores[[*_POINT, "budget"]].drop_duplicates(), how="left")
 
 
-def _at_largest(table: pd.DataFrame) -> pd.DataFrame:
-    return table[table["n"] == table.groupby("generator")["n"].transform("max")]
+def at_largest(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["n"] == table.groupby(["generator", "model"])["n"].transform("max")]

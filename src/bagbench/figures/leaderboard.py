@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
 
 from bagbench.atomic import StrPath
-from bagbench.evaluation.leaderboard import Board
+from bagbench.evaluation.leaderboard import Board, at_largest
 from bagbench.figures.curves import draw_curves, shared_legend
 from bagbench.figures.style import (
     MAP_COLOURS,
@@ -81,7 +81,7 @@ def draw_localisation(outputs: Outputs, board: Board, note: str) -> None:
 
 def draw_example_maps(outputs: Outputs, board: Board, note: str) -> None:
     numbers = board.maps[board.maps["generator"] == next(iter(board.levels))]
-    numbers = numbers[numbers["n"] == numbers["n"].max()]
+    numbers = at_largest(numbers)
     budgets = board.scores[["generator", "model", "n", "budget"]].drop_duplicates()
     numbers = numbers.merge(budgets, how="left")
     labelled = numbers.assign(label=_map_labels(numbers))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bagbench.config.process import Process
+from bagbench.config.synthetic import Synthetic
 from bagbench.planning.catalogue import Chapter, Exhibit
 from bagbench.planning.synthetic import SyntheticPlan, describe
 from bagbench.planning.synthetic_exhibits import budget_note
@@ -59,9 +60,11 @@ class Leaderboard:
 
 def plan_leaderboard(plans: Mapping[str, SyntheticPlan]) -> Leaderboard:
     """Of the studies that train some model along a size sweep."""
-    return Leaderboard(
-        {name: p for name, p in plans.items() if p.settings.size_sweep.n and p.settings.models}
-    )
+
+    def trains(study: Synthetic) -> bool:
+        return any(study.trains_at(model, n) for model in study.models for n in study.size_sweep.n)
+
+    return Leaderboard({name: plan for name, plan in plans.items() if trains(plan.settings)})
 
 
 _EXHIBITS = [
@@ -69,11 +72,12 @@ _EXHIBITS = [
         "table",
         "tables/gap_leaderboard",
         "Leaderboard: each model on each generator",
-        "At the largest training set size, as means over seeds. The gap is Bayes AUROC minus the "
-        "model's, with the percentile interval of paired resamples of the test bags. Bags needed "
-        f"is the smallest size tried from which on the gap is at most {WITHIN:g}. ECE is the "
-        "expected calibration error in 15 bins; the Bayes estimator's shows how much is sampling "
-        "noise. Instance AUROC pools all test instances, and the exact posterior is its ceiling.",
+        "At each model's largest training set, as means over seeds. The gap is Bayes AUROC minus "
+        "the model's, with the percentile interval of paired resamples of the test bags. Bags "
+        f"needed is the smallest size tried from which on the gap is at most {WITHIN:g}. ECE is "
+        "the expected calibration error in 15 bins; the Bayes estimator's shows how much is "
+        "sampling noise. Instance AUROC pools all test instances, and the exact posterior is its "
+        "ceiling.",
     ),
     Exhibit(
         "figure",
@@ -87,23 +91,23 @@ _EXHIBITS = [
         "figure",
         "figures/gap_localisation",
         "Localisation against the exact posterior",
-        "How well each map ranks the shifted instances above the others, at the largest training "
-        "set size. The dashed line is the exact posterior over all test instances, and the dotted "
-        "one the same within positive bags.",
+        "How well each map ranks the shifted instances above the others, at its model's largest "
+        "training set. The dashed line is the exact posterior over all test instances, and the "
+        "dotted one the same within positive bags.",
     ),
     Exhibit(
         "figure",
         "figures/gap_examples",
         "Where each model looks",
-        "The first positive test bags of the first generator, at its largest training set size "
-        "and first seed. Each map is scaled to its own range in each bag, and the box is the "
+        "The first positive test bags of the first generator, at each model's largest training "
+        "set and first seed. Each map is scaled to its own range in each bag, and the box is the "
         "shifted block. A 2-D bag is shown row after row.",
     ),
     Exhibit(
         "table",
         "tables/gap_localisation",
         "Localisation: every map against the truth and the exact posterior",
-        "At the largest training set size, as means over seeds. Pooled AUROC is over all test "
+        "At each model's largest training set, as means over seeds. Pooled AUROC is over all test "
         "instances. The other columns are means over positive bags: the AUROC within a bag, and "
         "Spearman's correlation with the exact posterior and with its entropy. An uncertainty map "
         "should follow the entropy. A model without a score per instance has no row.",

@@ -96,6 +96,7 @@ class SyntheticPlan:
             | ({} if model == "bayes" else self.training[encode(model)].budget(data.n))
             for model in ["bayes", *self.settings.models]
             for data in self.datasets.values()
+            if model == "bayes" or self.settings.trains_at(model, data.n)
         ]
 
     def predictions(self) -> list[str]:

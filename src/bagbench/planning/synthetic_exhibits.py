@@ -1,5 +1,6 @@
 """The figures and tables that a synthetic study has, with their captions and caveats."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,8 +48,8 @@ def drawings(plan: SyntheticPlan) -> dict[str, Drawing]:
         caption = f"AUROC {on_test} and {held}. Validation bags chose each cell and epoch.{spread}"
         add(name, title, caption, "draw_auroc", "summary.csv", note=note, **sweep)
 
-    by_size = {"x": "n", "values": sorted(sizes.n), "fixed": sizes.delta}
-    by_delta = {"x": "delta", "values": sorted(deltas.delta), "fixed": deltas.n}
+    by_size: dict[str, Any] = {"x": "n", "values": sorted(sizes.n), "fixed": sizes.delta}
+    by_delta: dict[str, Any] = {"x": "delta", "values": sorted(deltas.delta), "fixed": deltas.n}
     if sizes.n:
         title = "Fig. 1: test AUROC against training set size"
         add_sweep("fig1", title, f"Δ = {sizes.delta:g}", len(_PAPER.size_sweep.n), **by_size)
@@ -76,14 +77,10 @@ def drawings(plan: SyntheticPlan) -> dict[str, Drawing]:
             models=models,
             note=_note(plan, points=shifts),
         )
-    if sizes.n and "smap_pred" in study.models:
-        run = {
-            "model": "smap_pred",
-            "n": max(sizes.n),
-            "delta": sizes.delta,
-            "seed": study.seeds[0],
-        }
-        note = _note(plan, _runs_on(plan, ["smap_pred"], "n", [max(sizes.n)], sizes.delta))
+    if smap := _runs_on(plan, ["smap_pred"], **by_size):
+        n = max(run["n"] for run in smap)
+        run = {"model": "smap_pred", "n": n, "delta": sizes.delta, "seed": study.seeds[0]}
+        note = _note(plan, [run for run in smap if run["n"] == n])
         if run["n"] != (largest := max(_PAPER.size_sweep.n)):
             note = f"{note or 'Reduced run.'} The paper has N = {largest}."
         add(
@@ -97,8 +94,8 @@ def drawings(plan: SyntheticPlan) -> dict[str, Drawing]:
             level=study.bootstrap.level,
             note=note,
         )
-    if plan.datasets and study.models:
-        sweep: dict[str, Any] = by_size if sizes.n else by_delta
+    sweep = by_size if _runs_on(plan, study.models, **by_size) else by_delta
+    if _runs_on(plan, study.models, **sweep):
         add(
             "gaps",
             "Gap to Bayes: every trained model",
@@ -148,6 +145,8 @@ def budget_note(runs: Sequence[dict[str, Any]], points: tuple[int, int, str] | N
         )
     if "smoke" in kinds:
         less.append(f"smoke runs of {span('smoke', 'steps')} steps say nothing about a model")
+    if len(set(Counter(run["model"] for run in runs).values())) > 1:
+        less.append("not every model ran at every point")
     sentences = [f"Reduced run: {'; '.join(less)}."] if less else []
     if "modified" in kinds:
         sentences.append("Training departs from the published protocol.")

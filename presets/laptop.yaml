@@ -1,0 +1,22 @@
+# The part of the synthetic study that two cores can pay for. docs/results.md has its results.
+
+name: laptop
+
+fit:
+  cells_per_job: 32
+
+synthetic:
+  size_sweep: {n: [100, 398, 1000, 10000]}
+  delta_sweep: {delta: []}
+  # Up to N = 1000 this is the published 1,000 epochs. At N = 10000 it is 96 of them.
+  steps: 15000
+  overrides:
+    - models: [abmil_pred]
+      n: [100, 398, 1000]
+    # A step of these costs ten times as much.
+    - models: [abmil_emb, smap_emb]
+      n: [100]
+    # A cell of this costs more than their whole grid. The values are the grid's middle.
+    - models: [transmil]
+      n: [100]
+      grid: {lr: [0.01], penalty: [0.001]}
