@@ -32,19 +32,27 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     The temporary file keeps the suffix, for writers that choose a format by it.
     """
     target = Path(path)
-    prefix = f".partial-{uuid.uuid5(uuid.NAMESPACE_URL, target.name).hex[:16]}"
-    partial = target.with_name(f"{prefix}-{uuid.uuid4().hex[:16]}{target.suffix}")
+    partial = target.with_name(f"{_prefix(target)}-{uuid.uuid4().hex[:16]}{target.suffix}")
     try:
         with disk_space(target):
             target.parent.mkdir(parents=True, exist_ok=True)
-            for abandoned in target.parent.glob(f"{prefix}-*"):  # by a writer that was killed
-                abandoned.unlink(missing_ok=True)
+            remove_abandoned(target)
             yield partial
             with partial.open("rb") as written:
                 os.fsync(written.fileno())  # a network disk may report being full only now
             partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_abandoned(target: Path) -> None:
+    """Remove what a writer of `target` left behind when it was killed."""
+    for partial in target.parent.glob(f"{_prefix(target)}-*"):
+        partial.unlink(missing_ok=True)
+
+
+def _prefix(target: Path) -> str:
+    return f".partial-{uuid.uuid5(uuid.NAMESPACE_URL, target.name).hex[:16]}"
 
 
 def write_bytes(path: StrPath, data: bytes) -> None:

@@ -1,14 +1,17 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 import torch
 
 import bagbench
+from bagbench.atomic import atomic_path
 from bagbench.bags.batch import LoadedBags
 from bagbench.config.slides import Adam
 from bagbench.config.synthetic import Sgd
 from bagbench.models.registry import ModelSpec
 from bagbench.training import adam, sgd
-from bagbench.training.checkpoint import Checkpoint
+from bagbench.training.checkpoint import Checkpoint, checkpoint_of
 
 CELLS = [{"lr": 0.1, "penalty": 0.01}, {"lr": 0.01, "penalty": 0.0}]
 FITS = {
@@ -83,3 +86,13 @@ def test_state_from_another_fit_or_damaged_is_not_used(tmp_path, damaged):
     fresh = Fragile(path, key="same" if damaged else "other")
     fit("sgd stack", fresh)
     assert fresh.seen == 6
+
+
+def test_a_finished_fit_clears_a_checkpoint_whose_writer_was_killed(tmp_path):
+    root, config = tmp_path / "results/run", {"fit": {"checkpoint_seconds": 60}}
+    job = SimpleNamespace(input=[], params=[], log=[root / "logs/fit.log"], config=config)
+    killed = atomic_path(root / "checkpoints/fit.pt")
+    killed.__enter__().write_text("half")
+    with checkpoint_of(job):
+        assert len(list(root.glob("checkpoints/*"))) == 1
+    assert not list(root.glob("checkpoints/*"))

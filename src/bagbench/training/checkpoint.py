@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import torch
 
-from bagbench.atomic import write_bytes
+from bagbench.atomic import remove_abandoned, write_bytes
 from bagbench.job import beside_log
 
 _VERSION = 1
@@ -85,3 +85,4 @@ def checkpoint_of(job: Any) -> Iterator[Checkpoint]:
     path = beside_log(job, "checkpoints", ".pt")
     yield Checkpoint(path, key, job.config["fit"]["checkpoint_seconds"])
     path.unlink(missing_ok=True)
+    remove_abandoned(path)
