@@ -16,6 +16,7 @@ from bagbench.models.scan.search import Candidate, candidates
 
 _SIMPLICITY = 2.0  # nats by which a fitted direction must beat the single feature
 _SUPPORT = 1.0  # nats by which a fit must predict the labels better than their base rate does
+_STRONG = 3.0  # nats, or odds of 20 to 1: the bags or the labels must favour the fit by so much
 
 
 class Scan(SelfFitting):
@@ -51,7 +52,8 @@ class Scan(SelfFitting):
         merit, best = max(zip(merits, found, strict=True), key=lambda pair: pair[0])
         mixture = best.weighing.mixture
         # Windows may occur in both classes alike. Finding them then says nothing about the label.
-        if self._merit(sample, best, val, generative=False) < _SUPPORT:
+        support = self._merit(sample, best, val, generative=False)
+        if support < _SUPPORT or max(merit, support) < _STRONG:
             mixture = replace(mixture, slope=0.0, bias=float(sample.labels.double().mean().logit()))
         elif mixture.generative:  # tend to the base rate as far as there may be no signal at all
             mixture = replace(
