@@ -19,7 +19,7 @@ class DSMIL(nn.Module):
     def forward(self, batch: Batch) -> Output:
         patch_logits = self.patch_classifier(batch.features).squeeze(1)  # (T,)
         top_logits, top = batch.pad(patch_logits, -torch.inf).max(dim=1)  # (B,) each
-        starts = (batch.sizes.cumsum(0) - batch.sizes).to(top.device)
+        starts = batch.beside(batch.sizes.cumsum(0) - batch.sizes)
 
         queries = self.query(batch.features)  # (T, Q)
         likeness = (queries * queries[starts + top][batch.owner]).sum(dim=1)

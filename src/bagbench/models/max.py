@@ -34,7 +34,7 @@ class MaxMIL(Stack):
 
 
 class _Largest(torch.autograd.Function):
-    """Each bag's largest logit. Its gradient is a sum of one row per bag, not a product with all."""
+    """Each bag's largest logit. Its gradient needs one instance of each bag, and not all."""
 
     @staticmethod
     def forward(ctx: Any, weight: Tensor, bias: Tensor, logits: Tensor, batch: Batch) -> Tensor:

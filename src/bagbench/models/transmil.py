@@ -64,7 +64,7 @@ class _Layer:
         return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
     def first_token(self, first: Tensor, others: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """The output (B, M) of the first tokens, and their attention (B, L) to the (B, L, M) others.
+        """The first tokens' output (B, M), and their attention (B, L) to the (B, L, M) others.
 
         With one query, the key and value matrices are cheaper to apply to the query and to the
         average than to every token. The key bias cancels in the softmax.

@@ -109,7 +109,7 @@ def train_epoch(
     targets = torch.tensor(labels_of(bags), dtype=torch.float32, device=bags.device)
     seen = []
     for indices, batch in zip(batches, read_ahead(bags, batches), strict=True):
-        labels = targets[indices.tolist()]
+        labels = targets[batch.beside(torch.from_numpy(indices))]
         output = run(network, replace(batch, labels=labels))
         logits = output.logits.squeeze(1)
         loss = F.binary_cross_entropy_with_logits(logits, labels)
