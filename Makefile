@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: run test test-system lint install
+.PHONY: run test test-system lint bench install
 
 run: install
 	$(BIN)/snakemake --cores all
@@ -20,6 +20,13 @@ lint: install
 	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/mypy
 	$(BIN)/snakemake --lint
+
+# Close other programs first. docs/performance.md explains the tables.
+bench: install
+	$(BIN)/python -m benchmarks.synthetic_training
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.encode
+	$(BIN)/python -m benchmarks.bayes_mil_step
 
 install: .venv/.installed
 

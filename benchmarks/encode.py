@@ -1,6 +1,6 @@
 """Memory and speed of encoding, on a sparse slide of 100,000 × 200,000 pixels.
 
-python benchmarks/encode.py [--threads 2] [--fragments 6] [--device cpu]
+python -m benchmarks.encode [--threads 2] [--fragments 6] [--device cpu]
 
 Each contender runs in a process of its own. Times leave out imports and loading the network.
 """
@@ -30,10 +30,12 @@ from bagbench.config import cohorts
 from bagbench.slides.demo.draw import draw_slide
 from bagbench.slides.encode import SlideJob, SlideOutputs, encode_slide
 from bagbench.slides.encoder import Encoder
+from bagbench.slides.network import build_network
 from bagbench.slides.scan import Scan
 from bagbench.slides.tissue import Tiling, find_tissue, lay_grid
 from bagbench.slides.weights import save_encoder
 from bagbench.training.device import claim_device
+from benchmarks import timing
 
 WIDTH, HEIGHT, MPP, TILE = 100_000, 200_000, 0.25, 512
 NAME = "resnet50.a1_in1k"
@@ -102,9 +104,13 @@ def plain_loop(folder: Path, device: torch.device, threads: int) -> tuple[float,
 
 def measure(
     contender: Callable[..., tuple[float, Any]], folder: Path, device: str, threads: int
-) -> tuple[float, Any, float]:
-    seconds, features = contender(folder, claim_device(device, threads), threads)
-    return seconds, features, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+) -> tuple[float, Any, float, float]:
+    """Seconds, features, peak gigabytes, and the CPU's matrix-product rate before and after."""
+    claimed = claim_device(device, threads)
+    before = timing.seconds(timing.products, 10)
+    seconds, features = contender(folder, claimed, threads)
+    rate = timing.product_rate((before + timing.seconds(timing.products, 10)) / 20)
+    return seconds, features, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, rate
 
 
 def main() -> None:
@@ -114,6 +120,9 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     results = []
+    per_patch = timing.gigaflop(build_network(NAME, truncate=True), torch.zeros(1, 3, 256, 256))
+    columns = ("Patches", "Patches a second", "Peak, GB", "Share of GFLOP/s")
+    timing.print_row("Encoding", *columns, header=True)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_sparse_slide(folder / "slide.tif", options.fragments)
@@ -121,12 +130,11 @@ def main() -> None:
         for contender in (bagbench, plain_loop):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 task = pool.submit(measure, contender, folder, options.device, options.threads)
-                seconds, features, gigabytes = task.result()
+                seconds, features, gigabytes, rate = task.result()
             results.append((seconds, torch.tensor(features)))
-            print(
-                f"{contender.__name__:10}  {len(features)} patches in {seconds:.1f} s, "
-                f"{len(features) / seconds:.1f} a second, peak memory {gigabytes:.2f} GB"
-            )
+            count, speed = len(features), len(features) / seconds
+            share = f"{speed * per_patch / rate:.0%} of {rate:.0f}"
+            timing.print_row(contender.__name__, count, f"{speed:.1f}", f"{gigabytes:.2f}", share)
     (ours, our_features), (theirs, their_features) = results
     cosine = torch.cosine_similarity(our_features.double(), their_features.double()).min()
     print(f"{theirs / ours:.2f} times as fast; lowest cosine between the two {cosine:.8f}")

@@ -1,6 +1,6 @@
 """Time and peak memory of a training step and of a prediction, on bags of 1,024 features.
 
-    python benchmarks/large_bag.py [--models clam ...] [--patches 15000 150000] [--threads 2]
+    python -m benchmarks.large_bag [--models clam ...] [--patches 15000 150000] [--threads 2]
 
 Each case runs in a fresh process, whose peak resident memory includes Python, torch and the bag.
 """

@@ -1,6 +1,6 @@
 """Five-fold AUROC on the MUSK1 bags, brought in as a `features` cohort.
 
-    python benchmarks/musk.py musk1.csv FOLDER [--models clam ...] [--seeds 0 ...]
+    python -m benchmarks.musk musk1.csv FOLDER [--models clam ...] [--seeds 0 ...]
 
 MUSK is by Dietterich et al., from the UCI repository. The table has no header, and a row per
 instance: label, bag id and 166 features. The workflow imports and splits it. The fits then share

@@ -1,6 +1,6 @@
 """Slide and patch AUROC of every slide model, on bags with planted lesions.
 
-    python benchmarks/planted_lesions.py [--models clam ...] [--seeds 0 ...] [--keep rows.csv]
+    python -m benchmarks.planted_lesions [--models clam ...] [--seeds 0 ...] [--keep rows.csv]
 
 A bag is a 12 × 12 grid of 32 standard normal features, plus an offset of its own that stands for
 the stain. In a positive bag, a rectangle of 2 to 4 patches a side is shifted along one dense

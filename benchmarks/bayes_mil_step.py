@@ -1,0 +1,91 @@
+"""A training step of Bayes-MIL-APCRF on one bag of 1,024 features, beside a plain version.
+
+python -m benchmarks.bayes_mil_step [--patches 10000] [--threads 2]
+
+The bag fills its grid, which is the best case for the plain version's dense convolution.
+"""
+
+import argparse
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from bagbench.models.registry import ModelSpec
+from bagbench.training.adam import train_epoch
+from bagbench.training.device import claim_device
+from benchmarks import timing
+from benchmarks.large_bag import WIDTH, one_bag
+
+ATTENTION_KL = 1e-6
+
+
+class Noisy(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.log_alpha = nn.Parameter(torch.full((outputs, inputs), -4.0))
+
+    def forward(self, x):
+        variance = F.linear(x * x, self.log_alpha.exp() * self.weight**2)
+        return super().forward(x) + (variance + 1e-12).sqrt() * torch.randn_like(variance)
+
+    def kl(self):
+        bend = 0.63576 * torch.sigmoid(-1.8732 - 1.48695 * self.log_alpha)
+        return (bend + F.softplus(-self.log_alpha) / 2).sum()
+
+
+class Plain(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Linear(WIDTH, 512), nn.ReLU(), nn.Dropout(0.25))
+        self.layers = nn.ModuleList(Noisy(*s) for s in [(512, 256), (512, 256), (256, 2), (512, 1)])
+        bell = torch.tensor([math.exp(-2), 1, math.exp(-2)])
+        self.kernel = (bell.outer(bell) / bell.sum() ** 2)[None, None]
+
+    def loss(self, features, positions):
+        """For a positive slide."""
+        signal, gate, attend, classifier = self.layers
+        h = self.trunk(features)
+        mean, log_variance = attend(signal(h).tanh() * gate(h).sigmoid()).T
+        x, y = positions.T
+        grid = torch.zeros(int(y.max()) + 1, int(x.max()) + 1).index_put((y, x), mean)
+        mean = F.conv2d(grid[None], self.kernel, padding=1)[0, y, x]
+        attention = (mean + (log_variance / 2).exp() * torch.randn_like(mean)).sigmoid()
+        logit = classifier(attention @ h / attention.sum())
+        kl = ((log_variance.exp() + mean**2) / math.exp(3) - 1 + 3 - log_variance).sum() / 2
+        weight_kl = sum(layer.kl() for layer in self.layers)
+        return -F.logsigmoid(logit).sum() + ATTENTION_KL * kl + 1e-8 * weight_kl
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--patches", type=int, default=10_000)
+    parser.add_argument("--threads", type=int, default=2)
+    args = parser.parse_args()
+    claim_device("cpu", args.threads)
+    bag, plain = one_bag(args.patches), Plain()
+    model = ModelSpec("bayes_mil_apcrf", {"attention_kl": ATTENTION_KL}).build(WIDTH)
+    fused = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    adam = torch.optim.Adam(plain.parameters(), 1e-4)
+
+    def ours(steps):
+        train_epoch(model, fused, bag, [np.array([0])] * steps)
+
+    def reference(steps):
+        for _ in range(steps):
+            adam.zero_grad()
+            plain.loss(bag.features, bag.positions).backward()
+            adam.step()
+
+    work = timing.gigaflop(ours, 1)
+    times = timing.in_turns({"ours": ours, "plain": reference, "machine": timing.products}, 5)
+    fast, slow, rate = times["ours"], times["plain"], timing.product_rate(times["machine"])
+    timing.print_row("Patches", "Ours, s", "Plain, s", "Speed-up", "Share of GFLOP/s", header=True)
+    share = f"{work / fast / rate:.0%} of {rate:.0f}"
+    timing.print_row(args.patches, f"{fast:.3g}", f"{slow:.3g}", f"{slow / fast:.2f}×", share)
+
+
+if __name__ == "__main__":
+    main()
