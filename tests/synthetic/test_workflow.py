@@ -132,7 +132,13 @@ def test_an_override_keeps_a_model_to_its_sizes():
     assert runs == [("max_pred", 50), ("max_pred", 100), ("max_pred", 400), ("smap_pred", 100)]
     figures = drawings(plan([100]))
     assert figures["figC1"].arguments["run"]["n"] == 100
-    assert "not every model ran at every point" in figures["fig1"].arguments["note"]
+    assert all("Not every model ran" in figures[f].arguments["note"] for f in ("fig1", "figA1"))
     assert "figC1" not in drawings(plan([50]))
     with pytest.raises(InputError, match="smap_pred lists n = 200, which no sweep has"):
         plan([200])
+    no_shifts = {"delta_sweep": {"delta": []}, "overrides": [{"models": ["max_pred"], "n": [400]}]}
+    with pytest.raises(InputError, match="lists n = 400, which no sweep has"):
+        check_config({"synthetic": no_shifts})
+    gap = {"models": ["scan"], "overrides": [{"models": ["scan"], "n": [100]}]}
+    with pytest.raises(InputError, match="leave generator 'late' nothing to train"):
+        check_config({"gap": gap | {"generators": [{"name": "a"}, {"name": "late", "n": [400]}]}})

@@ -62,7 +62,8 @@ class StreamedBags:
         features = bags[0][0] if len(bags) == 1 else torch.cat([bag[0] for bag in bags])
         places = [bag[1] for bag in bags if bag[1] is not None]
         positions = torch.cat(places) if len(places) == len(bags) else None
-        return Batch(features.to(self.device), torch.from_numpy(self.sizes[indices]), positions)
+        features = features.to(self.device, non_blocking=True)
+        return Batch(features, torch.from_numpy(self.sizes[indices]), positions)
 
     @property
     def in_memory(self) -> bool:

@@ -57,14 +57,21 @@ class Gap(Comparison):
     def _check_generators(self) -> Self:
         self.check_sizes({n for generator in self.generators for n in generator.n or self.n})
         for generator in self.generators:
-            self.check_width(generator.models or self.models, generator.data.m)
+            models, sizes = generator.models or self.models, generator.n or self.n
+            self.check_width(models, generator.data.m)
+            if not any(self.trains_at(model, n) for model in models for n in sizes):
+                raise ValueError(
+                    f"the overrides' `n` leave generator '{generator.name}' nothing to train. Add "
+                    "one of its sizes to them, or remove it"
+                )
         return self
 
     def study(self, generator: Generator) -> Synthetic:
         """One generator's share, as a synthetic study that has a size sweep and nothing else."""
         shared = {name: getattr(self, name) for name in Comparison.model_fields}
+        shared["models"] = generator.models or self.models
         return Synthetic.model_construct(  # an override may list another generator's size
-            **shared | {"models": generator.models or self.models},
+            **shared,
             data=generator.data,
             size_sweep=SizeSweep(n=generator.n or self.n, delta=generator.delta),
             delta_sweep=DeltaSweep(delta=[]),

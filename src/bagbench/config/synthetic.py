@@ -201,7 +201,9 @@ class Synthetic(Comparison):
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
         self.check_width(self.models, self.data.m)
-        self.check_sizes({*self.size_sweep.n, self.delta_sweep.n})
+        self.check_sizes(
+            {*self.size_sweep.n, *(self.delta_sweep.n for _ in self.delta_sweep.delta)}
+        )
         if self.handcrafted.delta and max(self.handcrafted.r, default=0) > self.data.s_low:
             raise ValueError(
                 f"handcrafted.r lists {max(self.handcrafted.r)}, which exceeds data.s_low = "

@@ -114,12 +114,16 @@ def _outline(axes: Axes, shifted: Sequence[int], rows: int) -> None:
 
 
 def _map_labels(table: pd.DataFrame) -> "pd.Series[str]":
-    def label(model: str, name: str, budget: object) -> str:
+    """A map's name says so if its model had fewer bags than another on the same generator."""
+
+    def label(model: str, name: str, budget: object, n: int, most: int) -> str:
         text = "Exact posterior" if model == "bayes" else label_of(model)
         text += "" if name == "score" else f", {name.replace('_', ' ')}"
+        text += f", N = {n}" if n < most else ""
         return text + (", smoke run" if budget == "smoke" else "")
 
-    rows = table[["model", "map", "budget"]].to_numpy()
+    table = table.assign(most=table.groupby("generator")["n"].transform("max"))
+    rows = table[["model", "map", "budget", "n", "most"]].to_numpy()
     return pd.Series([label(*row) for row in rows], table.index, dtype=str)
 
 

@@ -126,7 +126,7 @@ class Scene:
         np.fmax.at(grid, (rows, columns), values)
         right, bottom = corner + cell * np.array(grid.shape[::-1])
         extent = (corner[0], right, bottom, corner[1])
-        axes.imshow(grid, scale.cmap, scale.norm, alpha=alpha, extent=extent)
+        axes.imshow(grid, scale.cmap, alpha=alpha, extent=extent).set_norm(scale.norm)
 
 
 def colour_scale(kind: str) -> ScalarMappable:

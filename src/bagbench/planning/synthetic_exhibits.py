@@ -1,6 +1,5 @@
 """The figures and tables that a synthetic study has, with their captions and caveats."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -45,6 +44,10 @@ def drawings(plan: SyntheticPlan) -> dict[str, Drawing]:
         runs = _runs_on(plan, PAPER_MODELS, **sweep)
         points = "sizes" if sweep["x"] == "n" else "shifts"
         note = _note(plan, runs, (len(sweep["values"]), published, points))
+        if len(runs) < len({*study.models} & {*PAPER_MODELS}) * len(sweep["values"]) * len(
+            study.seeds
+        ):
+            note = f"{note} Not every model ran at every point.".strip()
         caption = f"AUROC {on_test} and {held}. Validation bags chose each cell and epoch.{spread}"
         add(name, title, caption, "draw_auroc", "summary.csv", note=note, **sweep)
 
@@ -145,8 +148,6 @@ def budget_note(runs: Sequence[dict[str, Any]], points: tuple[int, int, str] | N
         )
     if "smoke" in kinds:
         less.append(f"smoke runs of {span('smoke', 'steps')} steps say nothing about a model")
-    if len(set(Counter(run["model"] for run in runs).values())) > 1:
-        less.append("not every model ran at every point")
     sentences = [f"Reduced run: {'; '.join(less)}."] if less else []
     if "modified" in kinds:
         sentences.append("Training departs from the published protocol.")

@@ -47,8 +47,9 @@ def _keep_freed_memory() -> None:
     """Have glibc reuse a step's arrays. New pages cost about as much as the arithmetic on them."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**27)
-        mallopt(_M_TRIM_THRESHOLD, 2**30)
+        # Before version 2.35, glibc refuses a threshold above 32 MiB.
+        if mallopt(_M_MMAP_THRESHOLD, 2**27) or mallopt(_M_MMAP_THRESHOLD, 2**25):
+            mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def claim_one(devices: Sequence[str]) -> int:
