@@ -26,7 +26,8 @@ bench: install
 	$(BIN)/python -m benchmarks.synthetic_training
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.encode
-	$(BIN)/python -m benchmarks.bayes_mil_step
+	$(BIN)/python -m benchmarks.slide_training
+	$(BIN)/python -m benchmarks.large_bag
 
 install: .venv/.installed
 

@@ -133,7 +133,9 @@ def main() -> None:
                 seconds, features, gigabytes, rate = task.result()
             results.append((seconds, torch.tensor(features)))
             count, speed = len(features), len(features) / seconds
-            share = f"{speed * per_patch / rate:.0%} of {rate:.0f}"
+            share = (
+                f"{speed * per_patch / rate:.0%} of {rate:.0f}" if options.device == "cpu" else ""
+            )
             timing.print_row(contender.__name__, count, f"{speed:.1f}", f"{gigabytes:.2f}", share)
     (ours, our_features), (theirs, their_features) = results
     cosine = torch.cosine_similarity(our_features.double(), their_features.double()).min()

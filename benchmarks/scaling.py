@@ -1,6 +1,6 @@
 """How much longer ten times the bags take: an epoch of 32 cells, or a whole fit of `scan`.
 
-python -m benchmarks.scaling [MODEL ...] [--n 400] [--threads 2]
+python -m benchmarks.scaling [MODEL ...] [--n 384] [--threads 2]
 """
 
 import argparse

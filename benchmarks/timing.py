@@ -40,7 +40,9 @@ def products(count, side=2048):
 
 def gigaflop(work, *arguments):
     """The arithmetic in the matrix products and convolutions that `work` carries out."""
-    with FlopCounterMode(display=False) as counter:
+    # torch's formula for this gradient ignores groups. Only TransMIL's depthwise kernel has one.
+    negligible = {torch.ops.aten.convolution_backward: lambda *_, **__: 0}
+    with FlopCounterMode(display=False, custom_mapping=negligible) as counter:
         work(*arguments)
     return counter.get_total_flops() / 1e9
 

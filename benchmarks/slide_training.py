@@ -1,6 +1,7 @@
-"""A training step of Bayes-MIL-APCRF on one bag of 1,024 features, beside a plain version.
+"""A training step on one bag of 1,024 features: Bayes-MIL beside a plain version, and the baselines
+beside torchmil's.
 
-python -m benchmarks.bayes_mil_step [--patches 10000] [--threads 2]
+python -m benchmarks.slide_training [--patches 10000] [--threads 2]
 
 The bag fills its grid, which is the best case for the plain version's dense convolution.
 """
@@ -12,12 +13,13 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torchmil.models import CLAM_SB, DSMIL, TransMIL
 
 from bagbench.models.registry import ModelSpec
 from bagbench.training.adam import train_epoch
 from bagbench.training.device import claim_device
 from benchmarks import timing
-from benchmarks.large_bag import WIDTH, one_bag
+from benchmarks.large_bag import MODELS, WIDTH, one_bag
 
 ATTENTION_KL = 1e-6
 
@@ -59,32 +61,57 @@ class Plain(nn.Module):
         return -F.logsigmoid(logit).sum() + ATTENTION_KL * kl + 1e-8 * weight_kl
 
 
+def other(name, bag):
+    """What `name` is timed against: its title, its module, and a function that gives its loss."""
+    if name == "bayes_mil_apcrf":
+        plain = Plain()
+        return "plain", plain, lambda: plain.loss(bag.features, bag.positions)
+    embed = nn.Sequential(nn.Linear(WIDTH, 512), nn.ReLU(), nn.Dropout(0.25))
+    peer = {
+        "clam": lambda: CLAM_SB((WIDTH,), 256, k_sample=8, gated=True, feat_ext=embed),
+        "dsmil": lambda: DSMIL((WIDTH,), 128),
+        "transmil_nystrom": lambda: TransMIL(
+            (WIDTH,), 512, n_heads=8, n_landmarks=256, dropout=0.1
+        ),
+    }[name]()
+    inputs = torch.ones(1), bag.features[None]
+    return "torchmil", peer, lambda: sum(peer.compute_loss(*inputs)[1].values())
+
+
+def compare(name, bag):
+    options = {"attention_kl": ATTENTION_KL} if name == "bayes_mil_apcrf" else {}
+    model = ModelSpec(name, options).build(WIDTH)
+    title, module, loss = other(name, bag)
+    fused = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
+    adam = torch.optim.Adam(module.parameters(), 1e-4)
+
+    def ours(steps):
+        train_epoch(model, fused, bag, [np.array([0])] * steps)
+
+    def theirs(steps):
+        for _ in range(steps):
+            adam.zero_grad()
+            loss().backward()
+            adam.step()
+
+    work = timing.gigaflop(ours, 1)
+    times = timing.in_turns({"ours": ours, "theirs": theirs, "machine": timing.products})
+    fast, slow, rate = times["ours"], times["theirs"], timing.product_rate(times["machine"])
+    share = f"{work / fast / rate:.0%} of {rate:.0f}"
+    timing.print_row(f"`{name}`", f"{fast:.3g}", title, f"{slow:.3g}", f"{slow / fast:.1f}×", share)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--patches", type=int, default=10_000)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     claim_device("cpu", args.threads)
-    bag, plain = one_bag(args.patches), Plain()
-    model = ModelSpec("bayes_mil_apcrf", {"attention_kl": ATTENTION_KL}).build(WIDTH)
-    fused = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
-    adam = torch.optim.Adam(plain.parameters(), 1e-4)
-
-    def ours(steps):
-        train_epoch(model, fused, bag, [np.array([0])] * steps)
-
-    def reference(steps):
-        for _ in range(steps):
-            adam.zero_grad()
-            plain.loss(bag.features, bag.positions).backward()
-            adam.step()
-
-    work = timing.gigaflop(ours, 1)
-    times = timing.in_turns({"ours": ours, "plain": reference, "machine": timing.products}, 5)
-    fast, slow, rate = times["ours"], times["plain"], timing.product_rate(times["machine"])
-    timing.print_row("Patches", "Ours, s", "Plain, s", "Speed-up", "Share of GFLOP/s", header=True)
-    share = f"{work / fast / rate:.0%} of {rate:.0f}"
-    timing.print_row(args.patches, f"{fast:.3g}", f"{slow:.3g}", f"{slow / fast:.2f}×", share)
+    bag = one_bag(args.patches)
+    columns = ("Ours, s", "Beside", "Theirs, s", "Speed-up", "Share of GFLOP/s")
+    timing.print_row("Model", *columns, header=True)
+    for name in MODELS:
+        compare(name, bag)
 
 
 if __name__ == "__main__":
