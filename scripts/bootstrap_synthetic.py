@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.evaluation.synthetic_scores import compare
 from bagbench.formats import write_frame
-from bagbench.job import running
 from bagbench.tables.csv import write_csv
 
 with running(globals()) as job:

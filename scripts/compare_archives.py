@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.archive.store import Archive
 from bagbench.archive.verify import compare
-from bagbench.job import running
 
 with running(globals()) as job:
     archived, now = Archive.open(job.input.archived), Archive.open(job.input.now)

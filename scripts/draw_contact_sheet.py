@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from bagbench.figures.contact_sheet import draw_contact_sheet
 from bagbench.job import running
+from bagbench.figures.contact_sheet import draw_contact_sheet
 from bagbench.tables.slide_list import read_slides
 
 with running(globals()) as job:

@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.figures import synthetic
 from bagbench.formats import read_frame
-from bagbench.job import running
 from bagbench.tables.csv import read_csv
 
 with running(globals()) as job:

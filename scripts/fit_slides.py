@@ -1,5 +1,5 @@
-from bagbench.config.slides import Adam
 from bagbench.job import running
+from bagbench.config.slides import Adam
 from bagbench.models.registry import ModelSpec
 from bagbench.training import adam
 from bagbench.training.checkpoint import checkpoint_of

@@ -1,5 +1,5 @@
-from bagbench.evaluation.synthetic_scores import gather_handcrafted
 from bagbench.job import running
+from bagbench.evaluation.synthetic_scores import gather_handcrafted
 from bagbench.tables.csv import read_csv, write_csv
 
 with running(globals()) as job:

@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.bags.store import write_bags
 from bagbench.config.process import Process
-from bagbench.job import running
 from bagbench.synthetic.generator import shared_test_bags
 
 with running(globals()) as job:

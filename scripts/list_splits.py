@@ -1,5 +1,5 @@
-from bagbench.evaluation.slide_facts import Facts
 from bagbench.job import running
+from bagbench.evaluation.slide_facts import Facts
 from bagbench.tables.csv import write_csv
 from bagbench.training.folds import list_folds
 

@@ -1,5 +1,5 @@
-from bagbench.figures.examples import write_examples
 from bagbench.job import running
+from bagbench.figures.examples import write_examples
 
 with running(globals()) as job:
     runs = zip(job.params.runs, job.input.patches, strict=True)

@@ -1,5 +1,5 @@
-from bagbench.bags.store import read_bags
 from bagbench.job import running
+from bagbench.bags.store import read_bags
 from bagbench.synthetic.examples import example_bags
 from bagbench.tables.csv import write_csv
 

@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.bags.store import read_bags
 from bagbench.evaluation.predictions import write_predictions
-from bagbench.job import running
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
 
 with running(globals()) as job:

@@ -1,5 +1,5 @@
-from bagbench.evaluation.new_slides import predict_cohort
 from bagbench.job import running
+from bagbench.evaluation.new_slides import predict_cohort
 from bagbench.training.device import claim_device
 
 with running(globals()) as job:

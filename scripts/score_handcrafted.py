@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.config.synthetic import ShiftedMean
 from bagbench.evaluation.handcrafted import score_handcrafted
-from bagbench.job import running
 from bagbench.tables.csv import write_csv
 from bagbench.training.device import claim_device
 

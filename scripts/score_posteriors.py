@@ -1,5 +1,5 @@
-from bagbench.evaluation.slide_summary import list_predictions, score_posteriors
 from bagbench.job import running
+from bagbench.evaluation.slide_summary import list_predictions, score_posteriors
 from bagbench.tables.csv import write_csv
 
 with running(globals()) as job:

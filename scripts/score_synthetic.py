@@ -1,5 +1,5 @@
-from bagbench.evaluation.synthetic_scores import localise, score, summarise
 from bagbench.job import running
+from bagbench.evaluation.synthetic_scores import localise, score, summarise
 from bagbench.tables.csv import write_csv
 
 with running(globals()) as job:

@@ -1,5 +1,5 @@
-from bagbench.evaluation.apply import choose_cell, predict_fold
 from bagbench.job import running
+from bagbench.evaluation.apply import choose_cell, predict_fold
 from bagbench.training.device import claim_device
 
 with running(globals()) as job:

@@ -1,5 +1,5 @@
-from bagbench.evaluation.select import predict, select
 from bagbench.job import running
+from bagbench.evaluation.select import predict, select
 from bagbench.training.device import claim_device
 
 with running(globals()) as job:

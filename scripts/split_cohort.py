@@ -1,5 +1,5 @@
-from bagbench.config.slides import Split
 from bagbench.job import running
+from bagbench.config.slides import Split
 from bagbench.training.folds import write_fold
 from bagbench.training.splits import Recipe
 

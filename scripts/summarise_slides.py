@@ -1,6 +1,6 @@
+from bagbench.job import running
 from bagbench.evaluation.slide_summary import summarise
 from bagbench.formats import read_frame
-from bagbench.job import running
 from bagbench.tables.csv import write_csv
 
 with running(globals()) as job:

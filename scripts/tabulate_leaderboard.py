@@ -1,5 +1,5 @@
-from bagbench.evaluation.leaderboard import Board
 from bagbench.job import running
+from bagbench.evaluation.leaderboard import Board
 from bagbench.tables.leaderboard import TABLES
 from bagbench.tables.render import write_table
 

@@ -1,5 +1,5 @@
-from bagbench.evaluation.slide_facts import Facts
 from bagbench.job import running
+from bagbench.evaluation.slide_facts import Facts
 from bagbench.tables import slide_study
 from bagbench.tables.render import write_table
 

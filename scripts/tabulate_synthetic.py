@@ -1,5 +1,5 @@
-from bagbench.evaluation.synthetic_results import Results
 from bagbench.job import running
+from bagbench.evaluation.synthetic_results import Results
 from bagbench.tables.render import write_table
 from bagbench.tables.synthetic import TABLES
 

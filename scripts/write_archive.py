@@ -1,5 +1,5 @@
-from bagbench.archive.store import write_archive
 from bagbench.job import running
+from bagbench.archive.store import write_archive
 
 with running(globals()) as job:
     write_archive(job.output[0], job.input[0], job.params.own_models)

@@ -1,7 +1,7 @@
 import yaml
 
-from bagbench.atomic import write_text
 from bagbench.job import running
+from bagbench.atomic import write_text
 
 with running(globals()) as job:
     text = yaml.safe_dump(

@@ -13,6 +13,11 @@ from bagbench.atomic import disk_space
 from bagbench.errors import InputError
 from bagbench.provenance.record import write_record
 
+# Importing torch makes millions of objects and no garbage, and searching them takes a quarter of
+# a short job's time. So scripts import this module first; Snakemake names their job `snakemake`.
+if hasattr(sys.modules["__main__"], "snakemake"):
+    gc.set_threshold(200_000)
+
 
 def _root(job: Any) -> Path:
     """`results/<name>`, wherever a workflow that uses ours as a module has put it."""
@@ -36,7 +41,6 @@ def running(namespace: dict[str, Any]) -> Iterator[Any]:
     Messages go to the terminal and to the job's log. An `InputError` ends the job with its
     message alone. A job that succeeds leaves a record for the run's provenance.
     """
-    gc.freeze()  # torch's modules are no garbage, and walking them costs each job half a second
     job = namespace["snakemake"]
     log = logging.getLogger("bagbench")
     log.setLevel(logging.INFO)
@@ -59,3 +63,5 @@ def running(namespace: dict[str, Any]) -> Iterator[Any]:
     except Exception:
         log.error(traceback.format_exc())
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python would search them all once more as it ends
