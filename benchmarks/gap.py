@@ -18,7 +18,6 @@ import yaml
 
 from bagbench.bags.batch import LoadedBags
 from bagbench.config.root import check_config
-from bagbench.config.synthetic import Grid
 from bagbench.evaluation.select import answer
 from bagbench.metrics import auroc, ece
 from bagbench.synthetic import generator, streams
@@ -46,7 +45,7 @@ def measure(study, n, models, seeds, disguise, device):
     test = generator.shared_test_bags(data, study.n_test, delta)
     bayes = auroc(test.labels, bayes_log_odds(test))
     ceiling = auroc(test.instance_labels, instance_posterior(test))
-    for seed in seeds or study.seeds:
+    for seed in seeds:
         train, val = (
             LoadedBags.of(disguised(draw(data, n, delta, seed), disguise, seed))
             for draw in (generator.training_bags, generator.validation_bags)
@@ -70,13 +69,10 @@ def main():
     parser.add_argument("generators", nargs="+", choices=[each.name for each in gap.generators])
     parser.add_argument("--n", type=int, nargs="+", default=[400])
     parser.add_argument("--models", nargs="+", default=["scan"])
-    parser.add_argument("--seeds", type=int, nargs="+")
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
     parser.add_argument("--disguise", choices=["shuffle", "rescale", "labels"])
-    parser.add_argument("--penalty", type=float, nargs="+", help="replaces that axis of the grid")
     parser.add_argument("--threads", type=int, default=1)
     args = parser.parse_args()
-    if args.penalty:
-        gap = gap.model_copy(update={"grid": Grid(lr=gap.grid.lr, penalty=args.penalty)})
     studies = {each.name: gap.study(each) for each in gap.generators}
     device = claim_device("cpu", args.threads)
     table = csv.writer(sys.stdout, lineterminator="\n")

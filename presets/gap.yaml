@@ -8,8 +8,8 @@ fit:
 
 gap:
   models: [scan, max_pred, abmil_conv_pred, smap_pred] # add yours: my_package.module:MyModel
-  n: [25, 100, 400, 2000]
-  seeds: [0, 1, 2, 3, 4]
+  n: [25, 100, 400]
+  seeds: [0] # add more before you compare models that are close
   # Less than the published 1,000 epochs of 32 cells, so that a laptop can run it.
   steps: 1000
   grid: {lr: [0.1, 0.01], penalty: [0.1, 0.01, 0.001]}
@@ -19,7 +19,7 @@ gap:
     - {name: wide, delta: 0.5, data: {r: 12, s_low: 20, s_high: 60}} # the authors' harder setting
     - {name: three_features, delta: 1.0, data: {k: 3}}
     - {name: grid, delta: 1.5, data: {layout: grid, r: 2, s_low: 6, s_high: 10}}
-    - {name: dense, delta: 2.0, data: {direction: dense}}
+    - {name: dense, delta: 2.0, n: [400, 2000], data: {direction: dense}}
     # Whitened, this shift has length 2, so the ceiling is the paper's.
-    - {name: correlated, delta: 1.2, data: {correlation: 0.8}}
-    - {name: heavy_tailed, delta: 1.5, data: {dof: 3}}
+    - {name: correlated, delta: 1.2, n: [400, 2000], data: {correlation: 0.8}}
+    - {name: heavy_tailed, delta: 1.5, n: [400, 2000], data: {dof: 3}}

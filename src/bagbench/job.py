@@ -16,7 +16,7 @@ from bagbench.provenance.record import write_record
 # Importing torch makes millions of objects and no garbage, and searching them takes a quarter of
 # a short job's time. So scripts import this module first; Snakemake names their job `snakemake`.
 if hasattr(sys.modules["__main__"], "snakemake"):
-    gc.set_threshold(200_000)
+    gc.disable()
 
 
 def _root(job: Any) -> Path:
@@ -41,6 +41,8 @@ def running(namespace: dict[str, Any]) -> Iterator[Any]:
     Messages go to the terminal and to the job's log. An `InputError` ends the job with its
     message alone. A job that succeeds leaves a record for the run's provenance.
     """
+    gc.freeze()
+    gc.enable()
     job = namespace["snakemake"]
     log = logging.getLogger("bagbench")
     log.setLevel(logging.INFO)
@@ -64,4 +66,4 @@ def running(namespace: dict[str, Any]) -> Iterator[Any]:
         log.error(traceback.format_exc())
         sys.exit(1)
     finally:
-        gc.freeze()  # or Python would search them all once more as it ends
+        gc.freeze()  # or Python would search the late imports' objects as it ends
