@@ -7,3 +7,6 @@ rerun-triggers: [mtime, params, input]
 # The default scheduler starts about two jobs a second once there are thousands.
 scheduler: greedy
 scheduler-subsample: 100
+# While jobs wait, Snakemake 9 looks through them once per timespan for every job that has ended.
+# At its default of a second, that soon takes a whole core. A run ends up to one timespan late.
+max-jobs-per-timespan: 500/5s

@@ -5,6 +5,7 @@ jobs: 200
 local-cores: 2
 retries: 2
 latency-wait: 60
+max-jobs-per-timespan: 600/30s # spares the login node: see profiles/default
 # Unlike the default, sacct, this also works on a cluster that keeps no accounts.
 slurm-status-command: squeue
 
