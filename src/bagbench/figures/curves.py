@@ -18,7 +18,8 @@ def draw_curves(axes: Axes, table: pd.DataFrame, x: str, y: str, short: bool = F
     """Plot `y` against `x` for each model, with a band from `low` to `high` where they exist.
 
     The points of smoke runs are hollow, on a dotted line. `short` drops "(pred)" and "(emb)" from
-    the labels, for a panel whose title says it.
+    the labels, for a panel whose title says it. Otherwise an `emb` model, which shares its colour
+    with a `pred` one, has a broken line and half-filled points.
     """
     for model in table["model"].unique():
         rows = table[table["model"] == model].sort_values(x)
@@ -35,6 +36,8 @@ def draw_curves(axes: Axes, table: pd.DataFrame, x: str, y: str, short: bool = F
             name = f"{label}, smoke run"
             axes.plot(shown[x], shown[y], ":", label=name, markerfacecolor="white", **style)
         if not smoke.all():
+            if model.endswith("_emb") and not short:
+                style |= {"linestyle": "-.", "fillstyle": "left", "markerfacecoloralt": "white"}
             axes.plot(rows.loc[~smoke, x], rows.loc[~smoke, y], label=label, **style)
         if "low" in rows and len(rows) == 1:
             axes.vlines(rows[x], rows["low"], rows["high"], color=style["color"], alpha=0.5)

@@ -45,7 +45,8 @@ def draw_gap_curves(outputs: Outputs, board: Board, note: str) -> None:
             axes.yaxis.set_minor_locator(NullLocator())
             lowest, highest = numbers["low"].min(), numbers["high"].max()
             axes.set_ylim(min(-board.within / 2, 1.1 * lowest), max(0.5, 1.1 * highest))
-        figure.supylabel("Bayes AUROC minus the model’s", fontsize="medium")
+        for axes in figure.axes[:: math.ceil(len(figure.axes) / rows)]:
+            axes.set_ylabel("Bayes AUROC minus the model’s")
         shared_legend(figure, columns)
 
 

@@ -58,7 +58,8 @@ def draw_priors(outputs: Sequence[StrPath], priors: Sequence[Sequence[float]]) -
         panels = figure.subplots(1, 2, sharey=True)
         for axes, name, prior, colour in zip(panels, names, priors, CLASS_COLOURS, strict=True):
             axes.plot(a, densities[name.lower()], color=colour)
-            axes.fill_between(a, 0.03, densities[name.lower()].clip(0.03), color=colour, alpha=0.15)
+            shown = densities[name.lower()].clip(0.03)
+            axes.fill_between(a, 0.03, shown, color=colour, alpha=0.15, linewidth=0)
             ticks = expit(prior[0] + math.exp(prior[1] / 2) * ndtri(np.arange(1, 100) / 100))
             shades = {"c": ticks, "cmap": MAP_COLOURS, "vmin": 0, "vmax": 1.1}
             axes.scatter(ticks, np.full(99, 0.017), s=60, marker="|", linewidths=0.8, **shades)
