@@ -27,11 +27,16 @@ synthetic:
   steps: 1000
   grid: {lr: [0.1, 0.01], penalty: [0.1, 0.01]} # 4 of the paper's 32 cells
   overrides:
+    # The paper never trains this one.
+    - models: [abmil_conv_pred]
+      n: [1000]
     # Smoke runs: these show that the costly models work, and get no verdict.
     - models: [abmil_emb, smap_emb]
+      n: [400]
       steps: 20
       grid: {lr: [0.01], penalty: [0.01]}
     - models: [transmil]
+      n: [400]
       steps: 2
       grid: {lr: [0.01], penalty: [0.01]}
   handcrafted: {delta: [1.0, 2.0, 3.0, 4.0]}

@@ -24,7 +24,7 @@ synthetic:
   steps: 15000
   overrides:
     - models: [abmil_pred]
-      n: [100, 398, 1000]
+      n: [100, 398]
     - models: [abmil_conv_pred]
       n: [100]
     # A step of these costs ten times as much.
