@@ -46,7 +46,7 @@ def draw_gap_curves(outputs: Outputs, board: Board, note: str) -> None:
             lowest, highest = numbers["low"].min(), numbers["high"].max()
             axes.set_ylim(min(-board.within / 2, 1.1 * lowest), max(0.5, 1.1 * highest))
         for axes in figure.axes[:: math.ceil(len(figure.axes) / rows)]:
-            axes.set_ylabel("Bayes AUROC minus the model’s")
+            axes.set_ylabel("AUROC below Bayes")
         shared_legend(figure, columns)
 
 

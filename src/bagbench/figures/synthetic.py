@@ -88,7 +88,7 @@ def draw_handcrafted(
         for axes, r in zip(panels, blocks, strict=True):
             draw_curves(axes, numbers[numbers["r"] == r], "delta", "test_auroc", short=True)
             axes.set_title(f"R = {r}")
-        panels[0].set_ylabel("Test AUROC, handcrafted weights")
+        panels[0].set_ylabel("Handcrafted test AUROC")
         shared_legend(figure)
 
 
