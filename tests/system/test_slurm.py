@@ -31,7 +31,7 @@ def megabytes(job):
 def test_both_studies_run_on_slurm(baseline, snakemake, tmp_path):
     options = ["--profile", ROOT / "profiles/slurm", "--latency-wait", 5]
     options += ["--slurm-init-seconds-before-status-checks", 2]
-    options += ["--slurm-array-jobs", "label_patches"]
+    options += ["--slurm-array-jobs", "import_features"]  # its jobs are all ready at the start
     cancelled = None
     with ThreadPoolExecutor() as pool:
         run = pool.submit(snakemake, tmp_path, *options, config=make_study(tmp_path))
