@@ -14,8 +14,8 @@ gap:
   steps: 1000
   grid: {lr: [0.1, 0.01], penalty: [0.1, 0.01, 0.001]}
   overrides: # remove these to train every model at every size
-    - {models: [max_pred, smap_pred], n: [100, 400, 2000]}
-    - {models: [abmil_conv_pred], n: [400, 2000]}
+    - {models: [max_pred, smap_pred], n: [400, 2000]}
+    - {models: [abmil_conv_pred], n: [2000]}
   generators:
     - {name: paper, delta: 2.0}
     - {name: weak, delta: 1.0}
