@@ -30,7 +30,9 @@ synthetic:
     # A step of these costs ten times as much.
     - models: [abmil_emb, smap_emb]
       n: [100]
-    # A cell of this costs more than their whole grid. The values are the grid's middle.
+    - models: [smap_emb]
+      grid: {lr: [0.1, 0.01], penalty: [0.1, 0.01]}
+    # One cell of this costs as much as a whole grid of those. The values are the grid's middle.
     - models: [transmil]
       n: [100]
       grid: {lr: [0.01], penalty: [0.001]}
