@@ -2,7 +2,6 @@
 # The versions are those of constraints.txt; a test keeps the two in step.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
