@@ -31,7 +31,7 @@ def edited(query, **values):
         ("TransMIL stays", HOLDS, "0.051, for TransMIL at N = 1584"),
         ("the best method", HOLDS, "11 of 11 sizes"),
         ("comes close", FAILS, "3 of 7 sizes"),
-        ("scores highest", HOLDS, "0.926, at N = 10000"),
+        ("own best score", HOLDS, "0.926, at N = 10000"),
         ("significantly", HOLDS, "0.014 [0.007, 0.022]"),
         ("Without context", HOLDS, "0.018, for Max (pred)"),
         ("closely matches", HOLDS, "0.012"),

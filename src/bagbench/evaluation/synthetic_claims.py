@@ -168,7 +168,7 @@ CLAIMS = [
     ),
     Claim(
         "Section 6",
-        "smAP (pred) scores highest at the largest size.",
+        "smAP (pred) has its own best score at the largest size.",
         "Its best AUROC in Fig. 1 is at N = 10000.",
         _peaks_last,
         _at(["smap_pred"], _SIZES),
