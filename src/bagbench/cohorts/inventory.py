@@ -58,6 +58,7 @@ class Inventory:
     headers: Mapping[str, str] = field(default_factory=dict)  # of the column that has each role
     has_patients: bool = True  # if not, each slide stands for its own
     has_positions: bool = True
+    positive_is_guessed: bool = False  # whether nothing says which of two classes holds something
     benchmark: str | None = None  # "camelyon16" or "camelyon17", for a complete copy
     label_files: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

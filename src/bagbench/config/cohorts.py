@@ -158,6 +158,11 @@ class Cohort(Section):
     folds: Count | None = Field(
         None, le=1000, description="Replaces `slides.folds` for this cohort."
     )
+    protocol: Literal["recommended", "published"] | None = Field(
+        None,
+        description="Supplies the settings that the config leaves out; if unset, `published` for "
+        "CAMELYON, `pcam` and `demo`, and `recommended` for all others.",
+    )
     paper_exhibits: bool | None = Field(
         None,
         description="Show Bayes-MIL's figures and tables; if unset, for CAMELYON, `pcam` and "
@@ -270,8 +275,17 @@ class Cohort(Section):
     def shows_paper(self) -> bool:
         if self.paper_exhibits is not None:
             return self.paper_exhibits
-        papers = self.source in (*_CAMELYON, "pcam", "demo")
-        return papers and not self.bags_of and self.unit == "slide"
+        return self.is_public and not self.bags_of and self.unit == "slide"
+
+    @property
+    def is_public(self) -> bool:
+        """Whether its source is one of the paper's, or stands in for them."""
+        return self.source in (*_CAMELYON, "pcam", "demo")
+
+    @property
+    def is_published(self) -> bool:
+        """Whether it follows the protocol of Cui et al."""
+        return self.protocol == "published" if self.protocol else self.is_public
 
     @property
     def of_tiles(self) -> bool:

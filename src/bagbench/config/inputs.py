@@ -17,7 +17,7 @@ from bagbench.io.errors import suggest
 # What a cohort with `bags_of` may set for itself. All else decides the bags, and is its owner's.
 _OWN = (
     *(*QUESTION, *OF_STUDY, "name", "bags_of", "unit", "splits", "group_by"),
-    *("skip_missing_slides", "paper_exhibits", "partly_outlined"),
+    *("skip_missing_slides", "paper_exhibits", "partly_outlined", "protocol"),
 )
 
 

@@ -189,7 +189,13 @@ MODELS: dict[str, Entry] = {
         version=2,
     ),
     "auto": Entry(
-        "Auto", "auto.model", "Auto", fits_itself=True, absolute_scores=True, takes_task=True
+        "Auto",
+        "auto.model",
+        "Auto",
+        fits_itself=True,
+        absolute_scores=True,
+        takes_task=True,
+        version=2,
     ),
     "logistic": Entry(
         "Logistic", "logistic", "Logistic", LogisticOptions, fits_itself=True, takes_task=True

@@ -31,7 +31,7 @@ VERSIONS = {
     "splits": 1,
     "thumbnail": 2,  # has an origin
     "tiles": 1,
-    "weights": 2,  # has the options that the faithful baselines brought, and the task
+    "weights": 3,  # standardised features have limits, and `auto` holds no training features
 }
 
 
