@@ -5,6 +5,7 @@ Run it with that release, and never again with a later one:
     PYTHONPATH=RELEASE/src python tests/released/make.py tests/released/v1.zip
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -70,6 +71,8 @@ CONFIG = {
     },
 }
 PICTURES = {"figures", "checks", "heatmaps"}  # large, and never read back
+# A megabyte each. Those that stay are of two classes and of survival.
+BULKY = re.compile(r".*/(fits/auto/.*|models/auto/fold1.*|(age|grade)/models/auto/.*)\.safetensors")
 LESION = "".join(
     f'<Coordinate Order="{order}" X="{x}" Y="{y}"/>'
     for order, (x, y) in enumerate([(34, 34), (126, 34), (126, 126), (34, 126)])
@@ -105,21 +108,21 @@ def write_inputs(folder):
     (folder / "settings.yaml").write_text(yaml.safe_dump(CONFIG))
 
 
-def main(target):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_inputs(folder)
-        command = [sys.executable, "-m", "snakemake", "all", "export", "-s", bagbench.snakefile()]
-        command += ["--cores", "2", "--configfile", "settings.yaml"]
-        subprocess.run(command, cwd=folder, check=True)
-        with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
-            for file in sorted(folder.rglob("*"), key=lambda file: file.stat().st_mtime_ns):
-                path = file.relative_to(folder)
-                drawn = file.suffix in (".pdf", ".png", ".jpg") and {*path.parts} & PICTURES
-                skipped = {*path.parts} & {".snakemake", "logs"} or file.suffix == ".html"
-                if file.is_file() and not (drawn or skipped):
-                    archive.write(file, path)  # oldest first, so that unpacking keeps the order
+def store(target, folder, *configs):
+    """Run each config in the folder, and keep the inputs and all that is ever read back."""
+    command = [sys.executable, "-m", "snakemake", "all", "export", "-s", bagbench.snakefile()]
+    for config in configs:
+        subprocess.run([*command, "--cores", "2", "--configfile", config], cwd=folder, check=True)
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(folder.rglob("*"), key=lambda file: file.stat().st_mtime_ns):
+            path = file.relative_to(folder)
+            drawn = file.suffix in (".pdf", ".png", ".jpg") and {*path.parts} & PICTURES
+            skipped = {*path.parts} & {".snakemake", "logs"} or file.suffix == ".html"
+            if file.is_file() and not (drawn or skipped or BULKY.fullmatch(path.as_posix())):
+                archive.write(file, path)  # oldest first, so that unpacking keeps the order
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    with tempfile.TemporaryDirectory() as name:
+        write_inputs(Path(name))
+        store(sys.argv[1], Path(name), "settings.yaml")
