@@ -13,6 +13,6 @@ with running(globals()) as job:
         }
         for index, model in enumerate(job.params.models)
     }
-    tables = summarise(measures, job.params.level)
+    tables = summarise(measures)
     for file in job.output:
         write_csv(file, tables[Path(file).stem])

@@ -8,7 +8,7 @@ from typing import Any
 
 from bagbench.cohorts.inventory import Inventory
 from bagbench.cohorts.split_files import UserSplit, read_splits
-from bagbench.cohorts.splits import PARTS, Member, Recipe, shared_groups
+from bagbench.cohorts.splits import PARTS, Member, Recipe, count_groups, shared_groups
 from bagbench.config.cohorts import Cohort
 from bagbench.config.registry import entry, require_task
 from bagbench.config.slides import Slides
@@ -20,6 +20,7 @@ class Folds:
     members: list[Member]
     recipes: list[Recipe]
     description: str  # for tables
+    resampled: str  # what intervals resample: the groups, but never a part of a patient
     sizes: list[int]  # of the learning curve, but for those that some fold has too few patients for
 
 
@@ -37,6 +38,7 @@ def _unfit_models(study: Slides, cohort: Cohort, inventory: Inventory) -> Iterat
     name, listing = f"the cohort '{cohort.name}'", cohort.setting("models")
     for check in (
         partial(require_positions, study.models, cohort.name, inventory, listing),
+        partial(require_positive, study.models, inventory),
         partial(require_task, study.models, inventory.task, name),
     ):
         try:
@@ -65,6 +67,8 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
     unit = f"{by}s" if by in ("patient", "slide") else f"groups of {by}"
     shared: dict[str, Any] = {"unit": unit, "task": inventory.task}
     shared["folds_setting"] = cohort.setting("folds")
+    shared["ignores_names"] = not cohort.is_published
+    is_counted = cohort.is_published or "folds" in study.model_fields_set
 
     remarks = []
     if cohort.source == "pcam":
@@ -73,7 +77,7 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
         kind = "composed bags, from a pool of patches for each part"
     elif cohort.splits:
         ids = [slide.id for slide in (*inventory.slides, *inventory.missing)]
-        files = read_splits(cohort.splits, ids)[: study.folds]
+        files = read_splits(cohort.splits, ids)[: study.folds if is_counted else None]
         remarks += _check_listed(files, cohort, inventory, split.missing)
         given = [{part: sorted(getattr(file, part)) for part in PARTS} for file in files]
         recipes = [Recipe(cohort.name, split, i, given=g, **shared) for i, g in enumerate(given)]
@@ -82,7 +86,9 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
         if split.kind == "kfold" and study.folds < 2:
             raise InputError(f"k-fold needs at least 2 folds. Raise {cohort.setting('folds')}.")
         k = study.folds if split.kind == "kfold" else None
-        recipes = [Recipe(cohort.name, split, i, k, **shared) for i in range(study.folds)]
+        if k and not is_counted:  # each fold tests a group of the rarest class
+            k = max(len(PARTS), min(k, *count_groups(members, inventory.task).values()))
+        recipes = [Recipe(cohort.name, split, i, k, **shared) for i in range(k or study.folds)]
         draws = f"{study.folds} draw{'s' * (study.folds > 1)}"
         kind = {"draws": draws, "kfold": f"{k}-fold", "official": f"official, {draws}"}[split.kind]
 
@@ -94,7 +100,8 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
         for size in sizes[:1]:
             recipe.subset(train, size)
     kind += f" by {by}" * (cohort.source != "pcam")
-    return Folds(members, recipes, "; ".join([kind, *remarks]), sizes)
+    resampled = "patients" if inventory.has_patients and by == "slide" else unit
+    return Folds(members, recipes, "; ".join([kind, *remarks]), resampled, sizes)
 
 
 def require_positions(
@@ -105,6 +112,17 @@ def require_positions(
         raise InputError(
             f"the bags of the cohort '{cohort}' have no positions, which {' and '.join(needy)} "
             f"cannot do without. Leave that out of {listing}, or give features with coordinates."
+        )
+
+
+def require_positive(models: Iterable[str], inventory: Inventory) -> None:
+    needy = [model for model in models if entry(model).needs_positive]
+    if needy and inventory.positive_is_guessed:
+        first, second = inventory.task.names
+        raise InputError(
+            f"{' and '.join(needy)} must know which class holds what is to be found, and nothing "
+            f"says whether that is '{first}' or '{second}'. Name it as the cohort's `positive`, or "
+            "use `auto`, which searches both ways."
         )
 
 

@@ -12,6 +12,7 @@ from bagbench.io.errors import InputError
 from bagbench.tasks import TWO_CLASSES, Task, task_of
 
 PARTS = ("train", "val", "test")
+_TRIES = 100  # a group such as a hospital can hold several classes, so one shuffle may miss a class
 
 
 class Member(NamedTuple):
@@ -38,6 +39,7 @@ class Recipe:
     given: Mapping[str, Sequence[str]] | None = None  # the ids of each part, from a user's file
     unit: str = "patients"  # what the groups are called
     task: Task = TWO_CLASSES
+    ignores_names: bool = False  # whether it is the same whichever class is named first
     folds_setting: str = "slides.folds"  # for messages alone, so it is not stored
 
     @classmethod
@@ -46,6 +48,8 @@ class Recipe:
 
     def stored(self) -> dict[str, Any]:
         values = {key: value for key, value in vars(self).items() if key != "folds_setting"}
+        if not self.ignores_names:
+            del values["ignores_names"]
         return values | {"settings": self.settings.model_dump(), "task": self.task.stored()}
 
     def fold(self, members: Sequence[Member]) -> Fold:
@@ -56,8 +60,7 @@ class Recipe:
         if fold is None:
             self._require_groups(members, max(len(PARTS), self.k or 0))
             if self.k:
-                dealt = self._strata(members, np.random.default_rng(settings.seed))
-                test = set([group for stratum in dealt for group in stratum][self.index :: self.k])
+                test = self._dealt(members, self.k)[self.index]
             else:
                 test = self._drawn(members, settings.test, generator, spare=2)
             val_share /= 1 - (1 / self.k if self.k else settings.test)
@@ -67,8 +70,12 @@ class Recipe:
             last = {member.group: part for part in PARTS for member in fold[part]}
             fold = {part: [m for m in fold[part] if last[m.group] == part] for part in PARTS}
         if not fold["val"]:
-            val = self._drawn(fold["train"], val_share, generator, spare=1)
-            fold["train"], fold["val"] = _divided(fold["train"], val)
+            rest = fold["train"]
+            for _ in range(_TRIES):
+                val = self._drawn(rest, val_share, generator, spare=1)
+                fold["train"], fold["val"] = _divided(rest, val)
+                if self._is_whole(fold["train"]) and self._is_whole(fold["val"]):
+                    break
         self._require_classes(fold)
         return fold
 
@@ -79,7 +86,7 @@ class Recipe:
         turns = {case: rank / len(s) for s in strata for rank, case in enumerate(s)}
         chosen = set(sorted(turns, key=turns.__getitem__)[:size])
         kept = [member for member in train if member.case_id in chosen]
-        if size < 2 or set(self.task.required) - {member.label for member in kept}:
+        if size < 2 or not self._is_whole(kept):
             raise InputError(
                 f"slides.sizes: {size} patients of the cohort '{self.cohort}' are too few to hold "
                 "every class. Remove that size."
@@ -100,10 +107,21 @@ class Recipe:
             )
         return {part: [m for m in members if m.official == part] for part in PARTS}
 
+    def _dealt(self, members: Sequence[Member], k: int) -> list[set[str]]:
+        """The groups that each of k folds tests."""
+        generator = np.random.default_rng(self.settings.seed)
+        for _ in range(_TRIES):
+            groups = [group for stratum in self._strata(members, generator) for group in stratum]
+            tests = [set(groups[index::k]) for index in range(k)]
+            if all(self._is_whole(_divided(members, test)[1]) for test in tests):
+                break
+        return tests
+
+    def _is_whole(self, part: Sequence[Member]) -> bool:
+        return set(self.task.required) <= {member.label for member in part}
+
     def _require_groups(self, members: Sequence[Member], needed: int) -> None:
-        kinds = {f"'{self.task.names[label]}'": [label] for label in self.task.required}
-        for name, labels in (kinds or {"labelled": []}).items():
-            count = len({m.group for m in members if not labels or m.label in labels})
+        for name, count in count_groups(members, self.task).items():
             if count < needed:
                 fewer = len(PARTS) <= count
                 raise InputError(
@@ -135,7 +153,10 @@ class Recipe:
         labels = defaultdict(set)
         for member in members:
             labels[member.group].add(member.label)
-        return [[s[i] for i in generator.permutation(len(s))] for s in self.task.strata(labels)]
+        strata = self.task.strata(labels)
+        if self.ignores_names:
+            strata.sort(key=lambda groups: (len(groups), groups))
+        return [[s[i] for i in generator.permutation(len(s))] for s in strata]
 
     def _drawn(
         self, members: Sequence[Member], share: float, generator: np.random.Generator, spare: int
@@ -146,6 +167,15 @@ class Recipe:
             count = min(max(1, round(share * len(stratum))), len(stratum) - spare)
             drawn.update(stratum[: max(0, count)])
         return drawn
+
+
+def count_groups(members: Sequence[Member], task: Task) -> dict[str, int]:
+    """How many groups hold each label that every part needs, by its name in a message."""
+    kinds = {f"'{task.names[label]}'": [label] for label in task.required}
+    return {
+        name: len({member.group for member in members if not labels or member.label in labels})
+        for name, labels in (kinds or {"labelled": []}).items()
+    }
 
 
 def shared_groups(fold: Fold) -> set[str]:

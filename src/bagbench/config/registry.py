@@ -43,9 +43,10 @@ class TransMILOptions(Section):
 
 
 class LogisticOptions(Section):
-    c: Positive = Field(
-        1.0,
-        description="The inverse of the L2 penalty. Ridge and Cox search a range that it scales.",
+    c: Positive | None = Field(
+        None,
+        description="The inverse of the L2 penalty; if unset, validation chooses it. Ridge and "
+        "Cox always search a range, which it scales.",
     )
 
 
@@ -145,6 +146,7 @@ class Entry:
     told_patch_labels: bool = False
     takes_task: bool = False  # whether the class is given the task; if not, it has one output
     two_classes_only: bool = False
+    needs_positive: bool = False  # whether it seeks its instances in the positive class alone
     version: int = 1  # raise it when a change to the model changes its results
 
 
@@ -159,13 +161,14 @@ def _bayes_mil(label: str, options: type[Section], crf: str | None = None) -> En
         axes=("attention_kl",) if "attention_kl" in options.model_fields else (),
         absolute_scores=True,
         takes_task=True,
+        needs_positive="positive_prior" in options.model_fields,
     )
 
 
 _PRED, _EMB = {"level": "pred"}, {"level": "emb"}
 
 MODELS: dict[str, Entry] = {
-    "max_pred": Entry("Max (pred)", "max", "MaxMIL", fixed=_PRED, stacks=True),
+    "max_pred": Entry("Max (pred)", "max", "MaxMIL", fixed=_PRED, stacks=True, needs_positive=True),
     "mean_pred": Entry("Mean (pred)", "mean", "MeanMIL", stacks=True),
     "abmil_pred": Entry("ABMIL (pred)", "abmil", "ABMIL", AttentionOptions, _PRED, stacks=True),
     "smap_pred": Entry(
@@ -186,6 +189,7 @@ MODELS: dict[str, Entry] = {
         fits_itself=True,
         absolute_scores=True,
         two_classes_only=True,
+        needs_positive=True,
         version=2,
     ),
     "auto": Entry(
@@ -198,7 +202,13 @@ MODELS: dict[str, Entry] = {
         version=2,
     ),
     "logistic": Entry(
-        "Logistic", "logistic", "Logistic", LogisticOptions, fits_itself=True, takes_task=True
+        "Logistic",
+        "logistic",
+        "Logistic",
+        LogisticOptions,
+        fits_itself=True,
+        takes_task=True,
+        version=2,
     ),
     "supervised": Entry(
         "Supervised (told patch labels)",
@@ -206,9 +216,12 @@ MODELS: dict[str, Entry] = {
         "Supervised",
         fits_itself=True,
         told_patch_labels=True,
+        needs_positive=True,
         two_classes_only=True,
     ),
-    "dsmil": Entry("DSMIL", "dsmil", "DSMIL", DSMILOptions, takes_task=True, version=2),
+    "dsmil": Entry(
+        "DSMIL", "dsmil", "DSMIL", DSMILOptions, takes_task=True, needs_positive=True, version=2
+    ),
     "clam": Entry("CLAM", "clam", "CLAM", CLAMOptions, takes_task=True, version=2),
     "clam_t": Entry(
         "CLAM-T", "clam", "CLAM", CLAMOptions, axes=("temperature",), takes_task=True, version=2

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Hashable
-from typing import Annotated, Any, Self, TypeVar
+from collections.abc import Callable, Hashable, Mapping
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import (
     AfterValidator,
@@ -53,6 +53,25 @@ class Section(BaseModel):
         except ValidationError as error:
             faults += [_fault(fault["loc"], wording(fault)) for fault in error.errors()]
         raise ValidationError.from_exception_data(cls.__name__, faults)
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        """With these values for the settings that were not given, which still count as unset."""
+        values = dict(self)
+        for key, default in defaults.items():
+            if isinstance(values[key], Section):
+                values[key] = values[key].with_defaults(default)
+            elif key not in self.model_fields_set:
+                values[key] = default
+        return cast(Self, type(self).model_construct(set(self.model_fields_set), **values))
+
+    def without_unset(self, dumped: dict[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
+        """Its dump, less those of the nested `keys` that were not given."""
+        for key in keys.keys() & dumped.keys():
+            if isinstance(inner := getattr(self, key), Section):
+                inner.without_unset(dumped[key], keys[key])
+            elif key not in self.model_fields_set:
+                del dumped[key]
+        return dumped
 
 
 def _fault(where: tuple[int | str, ...], text: str) -> InitErrorDetails:

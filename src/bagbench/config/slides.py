@@ -1,13 +1,15 @@
-"""Settings of the slide study. The defaults are the experiment of Cui et al."""
+"""Settings of the slide study. The defaults are those of Cui et al.; see `protocols` too."""
 
+from collections.abc import Callable
 from itertools import product
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import OF_STUDY, Cohort
 from bagbench.config.inputs import SlideInputs
 from bagbench.config.models import ModelName, ModelOverride, Training, overridden
+from bagbench.config.protocols import RECOMMENDED, Budget
 from bagbench.config.registry import ModelSpec, Posterior, entry
 from bagbench.config.section import (
     Count,
@@ -29,6 +31,7 @@ PAPER_MODELS = [
     *("logistic", "dsmil", "clam", "clam_t", "transmil_nystrom"),
     *("bayes_mil_vis", "bayes_mil_sdpr", "bayes_mil_apcrf"),
 ]
+CHOSEN = "chosen"  # in place of a model's name, for whichever validation chooses
 POSTERIOR_MODEL = "bayes_mil_vis"  # Fig. 3 trains it again with each posterior
 
 Share = Annotated[Real, Field(gt=0, lt=1)]
@@ -38,9 +41,15 @@ Whole = Annotated[Integer, Field(ge=0, le=1_000_000)]
 class Adam(Section):
     """The training protocol of Cui et al."""
 
-    epochs: Count = Field(200, description="Most passes over the training slides.")
-    min_epochs: Whole = Field(50, description="Training stops early only after this epoch.")
-    patience: Count = Field(20, description="Epochs without a lower validation loss that stop it.")
+    epochs: Count | None = Field(
+        200, description="Most passes over the training slides; `null` suits it to their number."
+    )
+    min_epochs: Whole | None = Field(
+        50, description="Training stops early only after this epoch; `null` as for `epochs`."
+    )
+    patience: Count | None = Field(
+        20, description="Epochs without a lower validation loss that stop it; `null` likewise."
+    )
     weight_decay: NonNegative = Field(2e-5, description="Adam's weight decay.")
     batch_size: Count = Field(1, description="Slides per step.")
     balanced: bool = Field(True, description="Draw slides so that all classes are as likely.")
@@ -51,6 +60,14 @@ class Adam(Section):
     standardise: bool = Field(
         False, description="Centre and scale each feature by its moments on the training part."
     )
+    clip: Positive | None = Field(
+        None, description="Standardised features are held within so many standard deviations."
+    )
+
+    def budget(self, bags: int) -> Budget:
+        """For so many training bags."""
+        given = self.model_dump(include=set(Budget._fields), exclude_none=True)
+        return Budget.suited_to(-(-bags // self.batch_size))._replace(**given)
 
 
 class Grid(Section):
@@ -139,7 +156,7 @@ class Localisation(Section):
 
 class Heatmaps(Section):
     models: Distinct[ModelName] | None = Field(
-        None, description="Models whose heatmaps are drawn; if unset, the last of `models`."
+        None, description="Models whose heatmaps are drawn; if unset, the chosen one."
     )
     slides: Count | None = Field(
         None, description="Draw only the first so many test slides of a cohort; if unset, all."
@@ -187,15 +204,29 @@ class Slides(Adam, SlideInputs):
     )
 
     def of(self, cohort: Cohort) -> Self:
-        """The study as one cohort has it, with that cohort's own `models` and `folds`."""
-        own = {"models": cohort.models or self.models, "folds": cohort.folds or self.folds}
-        return self.model_copy(update=own)
+        """The study as one cohort has it: its own settings, the study's, and its protocol's."""
+        own = {key: value for key in OF_STUDY if (value := getattr(cohort, key))}
+        study = self.model_copy(update=own)
+        if cohort.is_published:
+            return study
+        defaults = dict(RECOMMENDED)
+        if study.folds == 1 or "test" in study.split.model_fields_set:
+            defaults["split"] = defaults["split"] | {"kind": "draws"}
+        return study.with_defaults(defaults)
 
     @property
-    def whole(self) -> Self:
-        """The study with the models of all its cohorts."""
-        models = (model for cohort in self.cohorts for model in cohort.models or self.models)
-        return self.model_copy(update={"models": list(dict.fromkeys(models))})
+    def all_models(self) -> list[str]:
+        """Those of any of its cohorts."""
+        return list(dict.fromkeys(m for cohort in self.cohorts for m in self.of(cohort).models))
+
+    @model_serializer(mode="wrap")
+    def _without_the_protocol(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Spelled out, a published default would replace the recommended one when read again."""
+        if all(cohort.is_published for cohort in self.cohorts):
+            return dump(self)
+        return self.without_unset(
+            dump(self), {**RECOMMENDED, "split": dict.fromkeys(Split.model_fields)}
+        )
 
     @property
     def variants(self) -> list[str]:
@@ -205,13 +236,15 @@ class Slides(Adam, SlideInputs):
 
     @property
     def heatmap_models(self) -> list[str]:
-        wanted = self.models[-1:] if self.heatmaps.models is None else self.heatmaps.models
-        return [model for model in wanted if model in self.models]
+        if self.heatmaps.models is None:
+            return [CHOSEN] if len(self.models) > 1 else self.models
+        return [model for model in self.heatmaps.models if model in self.models]
 
     def training(self, name: str) -> Training[Adam]:
         """`name` is a model or one of `variants`."""
         model, posterior = name.rsplit(".", 1) if name in self.variants else (name, None)
-        shared = self.model_dump(include={*Adam.model_fields, "grid"})
+        shared = {key: getattr(self, key) for key in Adam.model_fields}
+        shared["grid"] = self.grid.model_dump()
         spec, settings = overridden(model, shared, self.overrides)
         if posterior:
             changes = {"posterior": posterior, "samples": self.posteriors.samples}
@@ -222,7 +255,7 @@ class Slides(Adam, SlideInputs):
     @model_validator(mode="after")
     def _check_references(self) -> Self:
         cohorts = [cohort.name for cohort in self.cohorts]
-        models = list(dict.fromkeys([*self.models, *self.whole.models]))
+        models = list(dict.fromkeys([*self.models, *self.all_models]))
         for key, names, known, listing in (
             ("heatmaps.models", self.heatmaps.models or [], models, "models"),
             ("predict.cohorts", self.predict.cohorts, cohorts, "cohorts"),

@@ -25,7 +25,7 @@ VERSIONS = {
     "examples": 2,  # scores are ranks among the fold's test patches, and scenes have an origin
     "fold": 2,  # has the task and the unit, and for survival the times
     "heatmap": 2,  # as the outlines
-    "measures": 2,  # all models' scores are scaled by one rule
+    "measures": 3,  # intervals resample groups, and calibration is of all folds together
     "patch predictions": 2,  # has each slide's frame
     "patch truth": 1,
     "splits": 1,

@@ -1,5 +1,7 @@
 """The floor: the task's linear model of a bag's standardised mean features."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -10,26 +12,32 @@ from bagbench.models.per_class import by_class
 from bagbench.tasks import TWO_CLASSES, Task
 from bagbench.tasks.base import Array, Linear
 
+_CLIP = 5.0  # standard deviations; a feature that hardly varies in training can be millions later
+
 
 class Logistic(SelfFitting):
     centre: Tensor
+    limit: Tensor  # (M,) how far from the centre a bag's mean may count
     weight: Tensor  # (M,), or (M, K) for K > 2 classes
     bias: Tensor
 
-    def __init__(self, width: int, c: float, task: Task = TWO_CLASSES) -> None:
+    def __init__(self, width: int, c: float | None, task: Task = TWO_CLASSES) -> None:
         super().__init__()
         self.c, self.task = c, task
         self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("limit", torch.full((width,), torch.inf))
         self.register_buffer("weight", torch.zeros(width, task.outputs).squeeze(1))
         self.register_buffer("bias", torch.zeros(task.outputs).squeeze(0))
+        self.register_load_state_dict_pre_hook(_unlimited_before_format_3)
 
     def fit(self, train: BagSource, val: BagSource) -> None:
         # Imported here, since predicting does without scikit-learn's second of start-up.
         from sklearn.preprocessing import StandardScaler
 
         scaler = StandardScaler()
-        fits = self.task.linear_fits(scaler.fit_transform(_means(train)), labels_of(train), self.c)
-        held = scaler.transform(_means(val))
+        seen = scaler.fit_transform(_means(train)).clip(-_CLIP, _CLIP)
+        held = scaler.transform(_means(val)).clip(-_CLIP, _CLIP)
+        fits = self.task.linear_fits(seen, labels_of(train), self.c)
 
         def misfit(fit: Linear) -> float:
             outputs = (held @ fit[0].T + fit[1]).reshape(len(held), *self.bias.shape)
@@ -37,12 +45,22 @@ class Logistic(SelfFitting):
 
         weight, bias = min(fits, key=misfit)
         self.centre.copy_(torch.from_numpy(scaler.mean_))
+        self.limit.copy_(torch.from_numpy(_CLIP * scaler.scale_))
         self.weight.copy_(torch.from_numpy(weight / scaler.scale_).T.squeeze(1))
         self.bias.copy_(torch.from_numpy(bias).squeeze(0))
 
     def forward(self, batch: Batch) -> Output:
-        scores = (batch.features - self.centre) @ self.weight + self.bias  # (T,), or (T, K)
+        bags = batch.split(batch.features - self.centre)
+        scores = torch.cat([self._clipped(bag) @ self.weight for bag in bags]) + self.bias
         return by_class(batch, _bag_means(batch, scores), scores, self.task)
+
+    def _clipped(self, bag: Tensor) -> Tensor:
+        """Shrinks each feature whose mean is past its limit, so the scores still average to it."""
+        return bag / (bag.mean(dim=0).abs() / self.limit).clamp(min=1)
+
+
+def _unlimited_before_format_3(model: Logistic, state: dict[str, Tensor], at: str, *_: Any) -> None:
+    state.setdefault(f"{at}limit", model.limit)
 
 
 def _means(bags: BagSource) -> Array:

@@ -21,6 +21,7 @@ class Facts:
     unit: str = "slide"  # what a bag is
     has_patients: bool = True
     has_positions: bool = True
+    groups: str = "groups"  # what splits keep whole, and intervals resample
     understood: Sequence[str] = ()  # how its tables were read
     version: int = VERSIONS["measures"]  # of the measures that lie beside it
 
@@ -30,7 +31,6 @@ class Facts:
 
     @property
     def cases(self) -> str:
-        """What splits keep whole, and intervals resample."""
         return "patients" if self.has_patients else "slides"
 
     def write(self, path: StrPath) -> None:

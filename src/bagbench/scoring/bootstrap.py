@@ -29,11 +29,6 @@ class Interval:
         return cls(float(defined.mean()), float(low), float(high))
 
 
-def recentred(draws: NDArray[np.float64], estimate: float) -> NDArray[np.float64]:
-    """For a metric in [0, 1] that resampling itself raises: the same spread, about the estimate."""
-    return np.asarray((draws - np.nanmedian(draws) + estimate).clip(0, 1))
-
-
 def bootstrap(
     statistic: Callable[[NDArray[np.int64]], ArrayLike],
     units: ArrayLike,

@@ -54,8 +54,10 @@ def _lesion_froc(view: View) -> Ways:
 MAP_METRICS = {
     "patch_precision": Metric("P-Prec.", _precision),
     "patch_froc": Metric("P-FROC", _of_ranks(localisation.patch_froc)),
-    "patch_auroc": Metric("P-AUC", _of_ranks(localisation.patch_auroc)),
-    "patch_auroc_within": Metric("P-AUC within", _of_ranks(localisation.patch_auroc_within)),
+    "patch_auroc": Metric("P-AUC", _of_ranks(localisation.patch_auroc), chance=0.5),
+    "patch_auroc_within": Metric(
+        "P-AUC within", _of_ranks(localisation.patch_auroc_within), chance=0.5
+    ),
     "lesion_froc": Metric("Lesion FROC", _lesion_froc),
 }
 METRICS = {**MAP_METRICS, **TWO_CLASSES.metrics}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,14 +12,15 @@ import pandas as pd
 from bagbench.config.slides import Localisation
 from bagbench.io.atomic import StrPath
 from bagbench.scoring import localisation
-from bagbench.scoring.bootstrap import recentred
-from bagbench.scoring.contrasts import Measurement, contrasts, of_bags, resampled
+from bagbench.scoring.contrasts import contrasts
 from bagbench.scoring.lesions import rivals
 from bagbench.scoring.localisation import Statistic
 from bagbench.scoring.maps import SCORE, UNCERTAINTIES, SlideMaps, read_maps, scaled_together
 from bagbench.scoring.measures import LOW_ATTENTION, MAP_METRICS, MAPS, View
 from bagbench.scoring.patch_truth import SlideTruth
 from bagbench.scoring.predictions import read_predictions
+from bagbench.scoring.resamples import Resamples, Scored
+from bagbench.scoring.slide_summary import stored
 from bagbench.tasks import task_of
 from bagbench.tasks.base import CLASS_MAP
 
@@ -42,19 +44,14 @@ def score_model(
     runs: Sequence[Run],
     truths: Mapping[str, SlideTruth],
     settings: Localisation,
-    draws: int,
-    level: float = 0.95,
+    resamples: Resamples,
 ) -> dict[str, pd.DataFrame]:
-    """The tables `scores`, `ways`, `histograms`, `draws` and `contrasts`.
-
-    A draw resamples the patients once, and averages the metric over the runs, so a patient who is
-    tested in several folds is not counted as several. Every model gets the same resamples.
-    """
+    """The tables `scores`, `summary`, `draws`, `ways`, `histograms` and `contrasts`."""
     answers = [read_predictions(run.slides) for run in runs]
     task = task_of(answers[0][1])
-    times = resampled(pd.concat([frame for frame, _ in answers]), draws)
-    scores, ways, histograms, drawn = [], [], [], []
-    by_map: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
+    scores, ways, histograms, tests = [], [], [], []
+    chosen: dict[str, list[Scored]] = {name: [] for name in MAP_METRICS}
+    by_map: dict[tuple[str, str], list[Scored]] = defaultdict(list)
     for run, (frame, details) in zip(runs, answers, strict=True):
         val, test = (frame[frame["part"] == part] for part in ("val", "test"))
         maps, keys = read_maps(run.patches), {"fold": run.fold, "seed": run.seed}
@@ -66,41 +63,60 @@ def score_model(
         compared = _compare(
             dict(on_val.statistics(settings)), statistics, len(on_val), len(on_test)
         )
+        scored = partial(_scored, run.seed, slides["case_id"][on_test.ids], on_test.has_tumour)
 
         row = {**keys, **details["choice"]}
-        weights = {"bag": times[test["case_id"]], "map": times[slides["case_id"][on_test.ids]]}
-        chosen = {name: (of_bags(task, name, test), weights["bag"]) for name in task.metrics}
+        values = {name: task.score(name, test) for name in task.metrics}
+        values |= dict.fromkeys(MAP_METRICS, np.nan)
         for way in compared[compared["chosen"]][_WAY].itertuples(index=False, name=None):
-            chosen[way[0]] = statistics[way], weights["map"]
+            chosen[way[0]].append(scored(statistics[way]))
+            values[way[0]] = statistics[way](np.ones(len(on_test)))
             row[f"{way[0]}_map"] = f"{way[1]} > {way[2]:g}" if way[2] else way[1]
-        values = {name: f(np.ones(w.shape[1], dtype=int)) for name, (f, w) in chosen.items()}
-        values = {**dict.fromkeys([*task.metrics, *MAP_METRICS], np.nan), **values}
 
         for way in compared[compared["chosen_for_map"]][_WAY].itertuples(index=False, name=None):
             if way[0] in _BY_MAP and way[1] in MAPS and "data_uncertainty" in on_test.kinds:
-                by_map[way[0], way[1]].append((run.seed, statistics[way], weights["map"]))
+                by_map[way[0], way[1]].append(scored(statistics[way]))
         negative = slides.loc[slides["label"] == 0, "case_id"]
         absolute = all(slide.absolute for slide in maps.values())
         if SCORE in on_test.kinds and absolute and task.has_negatives:
             attention = [maps[slide].values[SCORE] for slide in negative.index]
             quiet = localisation.share_under(attention, LOW_ATTENTION)
-            by_map["quiet_share", SCORE].append((run.seed, quiet, times[negative]))
+            by_map["quiet_share", SCORE].append(_scored(run.seed, negative, [], quiet))
 
-        scores.append({**keys, **values, **row, "note": on_test.why_empty(values)})
+        notes = [
+            f"no {metric.name}: {metric.undefined}"
+            for name, metric in task.metrics.items()
+            if np.isnan(values[name]) and not metric.pooled
+        ]
+        note = "; ".join(filter(None, [*notes, on_test.why_empty(values)]))
+        scores.append({**keys, **values, **row, "note": note, "why": on_test.why_empty(values)})
         ways.append(compared.assign(**keys))
         histograms += _histograms(slides["label"], maps) if task.has_negatives else []
-        drawn.append(pd.DataFrame({n: list(map(f, w.to_numpy())) for n, (f, w) in chosen.items()}))
+        tests.append(test.assign(**keys))
     counts = pd.DataFrame(histograms, columns=["map", "label", "low", "high", "patches"])
-    table, means = pd.DataFrame(scores), pd.concat(drawn).groupby(level=0).mean()
-    for name in (name for name, metric in task.metrics.items() if metric.drifts):
-        means[name] = recentred(means[name].to_numpy(), table[name].mean())
+    table = pd.DataFrame(scores)
+    estimates = {name: resamples.of_bags(task, name, pd.concat(tests)) for name in task.metrics}
+    estimates |= {name: resamples.estimate(MAP_METRICS[name], chosen[name]) for name in chosen}
+    # Each of these is a share, as precision is.
+    of_maps = {
+        key: resamples.estimate(MAP_METRICS["patch_precision"], own) for key, own in by_map.items()
+    }
     return {
-        "scores": table,
+        "scores": table.drop(columns="why"),
+        **stored(estimates, table, {**task.metrics, **MAP_METRICS}),
         "ways": pd.concat(ways, ignore_index=True),
         "histograms": counts.groupby(["map", "label", "low", "high"], as_index=False).sum(),
-        "draws": means.reindex(columns=list(values)),
-        "contrasts": contrasts(by_map, level),
+        "contrasts": contrasts(of_maps),
     }
+
+
+def _scored(
+    seed: int, cases: "pd.Series[str]", has_tumour: Sequence[bool], statistic: Statistic
+) -> Scored:
+    scarce = np.array(has_tumour) if any(has_tumour) else np.ones(len(cases), dtype=bool)
+    return Scored(
+        seed, lambda times: np.array(list(map(statistic, times))), cases.to_numpy(), scarce
+    )
 
 
 class _Part:
@@ -112,6 +128,7 @@ class _Part:
         self.ids = [slide for slide in ids if slide in truths]
         self._maps = [maps[slide] for slide in self.ids]
         self._truths = [truths[slide] for slide in self.ids]
+        self.has_tumour = [bool(truth.labels.any()) for truth in self._truths]
         self._any = next(iter(maps.values()))
         self.kinds = [kind for kind in self._any.values if not kind.startswith(CLASS_MAP)]
 
@@ -150,7 +167,7 @@ class _Part:
         placed = self._any.positions is not None
         if SCORE not in self._any.values:
             return "no localisation: the model scores no patch"
-        if not any(truth.labels.any() for truth in self._truths):
+        if not any(self.has_tumour):
             cause = "no test slide has outlined tumour" if placed else "the bags have no positions"
             return f"no localisation: {cause}"
         if np.isnan(values["patch_auroc_within"]):

@@ -1,13 +1,14 @@
 """The measures of all models on a cohort, gathered into the tables that everything else reads."""
 
 from collections.abc import Mapping
-from itertools import permutations
 
+import numpy as np
 import pandas as pd
 
-from bagbench.scoring.bootstrap import Interval
-from bagbench.scoring.measures import MAPS
-from bagbench.scoring.paired import COLUMNS, Measured
+from bagbench.scoring.contrasts import contrasts
+from bagbench.scoring.intervals import Estimate
+from bagbench.scoring.measures import MAP_METRICS, MAPS
+from bagbench.tasks import Metric
 
 _ALWAYS = ("accuracy", "auroc", "ece")  # columns of scores.csv, even for a task that has none
 
@@ -15,7 +16,46 @@ Measures = Mapping[str, Mapping[str, pd.DataFrame]]
 """By model, the tables of `slide_scores.score_model`."""
 
 
-def summarise(measures: Measures, level: float) -> dict[str, pd.DataFrame]:
+def stored(
+    estimates: Mapping[str, Estimate], scores: pd.DataFrame, metrics: Mapping[str, Metric]
+) -> dict[str, pd.DataFrame]:
+    """One model's `summary`, `draws` and `seeds`. `scores` says `why` a run has no localisation."""
+    rows = []
+    for name, estimate in estimates.items():
+        metric = metrics[name]
+        scored = scores[name].notna()
+        if metric.pooled:
+            scored[:] = not np.isnan(estimate.value)
+        why = scores["why"][~scored].unique() if name in MAP_METRICS else [metric.undefined]
+        share = f" (in {(~scored).sum()} of {len(scored)} runs)" if scored.any() else ""
+        rows.append(
+            {
+                "metric": name,
+                "mean": estimate.value,
+                "sd": (estimate.seeds if metric.pooled else scores[name]).std(),
+                "low": estimate.low,
+                "high": estimate.high,
+                "runs": scored.sum(),
+                "note": "" if scored.all() else "; ".join(why) + share,
+            }
+        )
+    return {
+        "summary": pd.DataFrame(rows),
+        "draws": pd.DataFrame({name: estimate.draws for name, estimate in estimates.items()}),
+        "seeds": pd.DataFrame({n: e.seeds for n, e in estimates.items()}).reset_index(names="seed"),
+    }
+
+
+def restored(tables: Mapping[str, pd.DataFrame]) -> dict[str, Estimate]:
+    """The estimates again, by their metrics."""
+    draws, seeds = tables["draws"].astype(float), tables["seeds"].set_index("seed").astype(float)
+    return {
+        name: Estimate(mean, low, high, draws[name].to_numpy(), seeds[name])
+        for name, mean, low, high in tables["summary"][["metric", "mean", "low", "high"]].to_numpy()
+    }
+
+
+def summarise(measures: Measures) -> dict[str, pd.DataFrame]:
     def stacked(table: str) -> pd.DataFrame:
         frames = {model: tables[table] for model, tables in measures.items()}
         return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)
@@ -24,57 +64,19 @@ def summarise(measures: Measures, level: float) -> dict[str, pd.DataFrame]:
     scores[[name for name in _ALWAYS if name not in scores]] = float("nan")
     for name in (name for name in ("note", "finding") if name in scores):
         scores[name] = scores.pop(name)
-    summary = _summary(measures, level)
+    estimates = {
+        (metric, model): estimate
+        for model, tables in measures.items()
+        for metric, estimate in restored(tables).items()
+    }
     return {
         "scores": scores,
-        "summary": summary.merge(_optimistic(ways, ["model", "metric"]), how="left"),
-        "differences": _differences(measures, level),
+        "summary": stacked("summary").merge(_optimistic(ways, ["model", "metric"]), how="left"),
+        "differences": contrasts(estimates),
         "contrasts": _contrasts(measures),
         "maps": _by_map(ways),
         "histograms": stacked("histograms"),
     }
-
-
-def _summary(measures: Measures, level: float) -> pd.DataFrame:
-    rows = []
-    for model, tables in measures.items():
-        notes = tables["scores"]["note"]
-        for metric, draws in tables["draws"].items():
-            values = tables["scores"][metric]
-            interval = Interval.of(draws.to_numpy(), level).around(values.mean())
-            rows.append(
-                {
-                    "model": model,
-                    "metric": metric,
-                    "mean": values.mean(),
-                    "sd": values.std(),
-                    "low": interval.low,
-                    "high": interval.high,
-                    "runs": values.count(),
-                    "note": _note(notes[values.isna()], len(notes)),
-                }
-            )
-    return pd.DataFrame(rows)
-
-
-def _note(reasons: "pd.Series[str]", runs: int) -> str:
-    share = f" (in {len(reasons)} of {runs} runs)" if 0 < len(reasons) < runs else ""
-    return "; ".join(reasons.unique()) + share
-
-
-def _differences(measures: Measures, level: float) -> pd.DataFrame:
-    """`model` minus `other`, for every pair both ways round."""
-
-    def measured(model: str, metric: str) -> Measured:
-        runs, draws = measures[model]["scores"].set_index("seed"), measures[model]["draws"]
-        return Measured(runs[metric].astype(float), draws[metric].to_numpy(float))
-
-    rows = [
-        {"model": a, "other": b, "metric": m, **measured(a, m).minus(measured(b, m), level)}
-        for a, b in permutations(measures, 2)
-        for m in map(str, measures[a]["draws"])
-    ]
-    return pd.DataFrame(rows, columns=["model", "other", "metric", *COLUMNS])
 
 
 def _contrasts(measures: Measures) -> pd.DataFrame:

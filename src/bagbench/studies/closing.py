@@ -1,12 +1,14 @@
 """The scores that a run ends with, as plain text."""
 
 from pathlib import Path
+from textwrap import fill, indent
 
 import pandas as pd
 
 from bagbench.config.registry import label_of
 from bagbench.io.csv import read_csv
 from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.studies.own_cohort.texts import headline
 
 
 def synthetic_scores(folder: Path, delta: float) -> str:
@@ -19,20 +21,22 @@ def synthetic_scores(folder: Path, delta: float) -> str:
     return _text(pd.DataFrame({**shown, "Test AUROC": last["test_auroc"].map("{:.3f}".format)}))
 
 
-def cohort_scores(folder: Path) -> str:
-    files = {name: folder / f"{name}.csv" for name in ("scores", "summary")}
+def cohort_scores(folder: Path, level: float) -> str:
+    """Each model's, and then the headline."""
+    files = {name: folder / f"{name}.csv" for name in ("answer", "scores", "summary", "splits")}
     results = Results(folder / "facts.json", **files)
     scores = results["summary"].set_index(["model", "metric"]).to_dict("index")
     rows = [
         {
-            "Model": results.label(str(model)) + " (chosen)" * (model == results.best),
+            "Model": results.label(str(model)),
             "Validation": f"{validated:.3f}",
             f"Test {results.primary.name}": with_interval(scores[model, results.task.primary]),
             "Patch AUROC": with_interval(scores[model, "patch_auroc"]) or None,
         }
         for model, validated in results.ranking.items()
     ]
-    return _text(pd.DataFrame(rows).dropna(axis=1, how="all").fillna(""))
+    table = _text(pd.DataFrame(rows).dropna(axis=1, how="all").fillna(""))
+    return f"{table}\n\n{indent(fill(headline(results, level), 98), '  ')}"
 
 
 def _text(table: pd.DataFrame) -> str:

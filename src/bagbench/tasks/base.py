@@ -25,12 +25,16 @@ Linear = tuple[Array, Array]  # (outputs, M) weights, and (outputs,) biases
 class Metric:
     label: str  # in the paper's tables and figures
     function: Callable[..., Any]
-    lower_is_better: bool = False
-    drifts: bool = False  # whether resampling alone raises it, as repeated bags look miscalibrated
+    lower_is_better: bool | None = False  # None if the best value is at neither end
+    limits: tuple[float, float] = (0, 1)
+    chance: float | None = None  # for a metric of ranks, what random outputs get
+    pooled: bool = False  # whether it is of all folds' test bags together, and no mean of folds
+    noise: Callable[[Array, Array], float] | None = None  # by how much few bags alone raise it
+    undefined: str = "a class has no test bag"  # why it can lack a value
 
     @property
     def heading(self) -> str:
-        return f"{self.label} {'↓' if self.lower_is_better else '↑'}"
+        return self.label + {True: " ↓", False: " ↑", None: ""}[self.lower_is_better]
 
     @property
     def name(self) -> str:
@@ -158,7 +162,7 @@ class Task(ABC):
         return None
 
     @abstractmethod
-    def linear_fits(self, features: Array, labels: Array, c: float) -> list[Linear]:
+    def linear_fits(self, features: Array, labels: Array, c: float | None) -> list[Linear]:
         """Penalised linear models of standardised features, for validation to choose among."""
 
     # Scoring
@@ -166,11 +170,19 @@ class Task(ABC):
     @property
     @abstractmethod
     def metrics(self) -> Mapping[str, Metric]:
-        """By their columns in `scores.csv`. Each function takes labels and outputs."""
+        """By their columns in `scores.csv`. Each function takes labels, outputs and `times`."""
 
     @abstractmethod
     def misfit(self, labels: Array, outputs: Array) -> float:
         """The loss by which validation chooses an epoch and a cell."""
+
+    def score(self, metric: str, table: "pd.DataFrame") -> float:
+        """Of a table of predictions."""
+        return float(self.metrics[metric].function(self.labels(table), self.outputs_in(table)))
+
+    def scarce(self, labels: Array) -> Array:
+        """Which bags limit how well a ranking can be judged."""
+        return np.ones(len(labels), dtype=bool)
 
     def measures(self, part: str, labels: Array, outputs: Array) -> dict[str, Array]:
         """A history's columns for the `train` or `val` part, from outputs of each cell."""

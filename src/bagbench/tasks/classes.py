@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -78,21 +79,28 @@ class Classes(Task):
         weights = 1 / np.bincount(labels)[labels]
         return np.asarray(weights / weights.sum())
 
-    def linear_fits(self, features: Array, labels: Array, c: float) -> list[Linear]:
+    def linear_fits(self, features: Array, labels: Array, c: float | None) -> list[Linear]:
         from sklearn.linear_model import LogisticRegression
 
-        fit = LogisticRegression(C=c, max_iter=10_000).fit(features, labels)
-        return [(fit.coef_, fit.intercept_)]
+        fits = (
+            LogisticRegression(C=strength, max_iter=10_000).fit(features, labels)
+            for strength in ([c] if c else np.logspace(-4, 1, 11))
+        )
+        return [(fit.coef_, fit.intercept_) for fit in fits]
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
         return {
             "accuracy": Metric("Accuracy", metrics.accuracy),
             "balanced_accuracy": Metric("Balanced accuracy", metrics.balanced_accuracy),
-            "auroc": Metric("Macro AUROC", metrics.macro_auroc),
-            "nll": Metric("NLL", metrics.cross_entropy, lower_is_better=True),
-            "ece": Metric("ECE", metrics.ece, lower_is_better=True, drifts=True),
+            "auroc": Metric("Macro AUROC", metrics.macro_auroc, chance=0.5),
+            "nll": Metric("NLL", metrics.cross_entropy, True, (0, np.inf)),
+            **_calibration("ECE", largest_brier=2),
         }
+
+    def scarce(self, labels: Array) -> Array:
+        """Those of the rarest class. Of equals it is the first to occur, whatever its name."""
+        return np.asarray(labels == labels[np.bincount(labels)[labels].argmin()])
 
     def misfit(self, labels: Array, outputs: Array) -> float:
         return float(self.metrics["nll"].function(labels, outputs))
@@ -157,9 +165,9 @@ class TwoClasses(Classes):
     def metrics(self) -> Mapping[str, Metric]:
         return {
             "accuracy": Metric("S-Acc.", metrics.accuracy),
-            "auroc": Metric("S-AUC", metrics.auroc),
-            "nll": Metric("S-NLL", metrics.nll, lower_is_better=True),
-            "ece": Metric("S-ECE", metrics.ece, lower_is_better=True, drifts=True),
+            "auroc": Metric("S-AUC", metrics.auroc, chance=0.5),
+            "nll": Metric("S-NLL", metrics.nll, True, (0, np.inf)),
+            **_calibration("S-ECE", largest_brier=1),
             "ece_per_slide": Metric("S-ECE per slide", metrics.ece_per_slide, lower_is_better=True),
         }
 
@@ -191,6 +199,25 @@ class TwoClasses(Classes):
 
     def verdicts(self, table: "pd.DataFrame") -> list[str]:
         return [f"P({self.names[1]}) = {chance:.3f}" for chance in table["probability"]]
+
+
+def _calibration(ece_label: str, largest_brier: float) -> dict[str, Metric]:
+    pooled = partial(Metric, pooled=True)
+    unbounded, parted = (-np.inf, np.inf), "the log-odds are all alike, or part the classes wholly"
+    return {
+        "ece": pooled(ece_label, metrics.ece, True, noise=metrics.ece_by_chance),
+        "brier": pooled("Brier score", metrics.brier, True, (0, largest_brier)),
+        "calibration_slope": pooled(
+            "Calibration slope", metrics.calibration_slope, None, unbounded, undefined=parted
+        ),
+        "calibration_intercept": pooled(
+            "Calibration intercept",
+            metrics.calibration_intercept,
+            None,
+            unbounded,
+            undefined="the log-odds are too large",
+        ),
+    }
 
 
 TWO_CLASSES = TwoClasses(("negative", "positive"))

@@ -58,19 +58,22 @@ class Regression(Task):
 
         return mse_loss(outputs, targets.expand_as(outputs), reduction=reduction)
 
-    def linear_fits(self, features: Array, labels: Array, c: float) -> list[Linear]:
-        """Leave-one-out within the training bags chooses the penalty."""
-        from sklearn.linear_model import RidgeCV
+    def linear_fits(self, features: Array, labels: Array, c: float | None) -> list[Linear]:
+        from sklearn.linear_model import Ridge
 
-        fit = RidgeCV(np.logspace(-2, 6, 17) / c).fit(features, labels)
-        return [(fit.coef_[None], np.array([fit.intercept_]))]
+        penalties = np.logspace(-2, 6, 17) / (c or 1)
+        fit = Ridge(penalties, solver="svd").fit(features, np.tile(labels, (len(penalties), 1)).T)
+        return list(zip(fit.coef_[:, None], fit.intercept_[:, None], strict=True))
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
+        alike = "the test bags all have one label"
         return {
-            "spearman": Metric("Spearman’s ρ", metrics.spearman),
-            "mae": Metric("Mean absolute error", metrics.mae, lower_is_better=True),
-            "r2": Metric("R²", metrics.r2),
+            "spearman": Metric(
+                "Spearman’s ρ", metrics.spearman, False, (-1, 1), 0, undefined=alike
+            ),
+            "mae": Metric("Mean absolute error", metrics.mae, True, (0, np.inf)),
+            "r2": Metric("R²", metrics.r2, False, (-np.inf, 1), pooled=True, undefined=alike),
         }
 
     def misfit(self, labels: Array, outputs: Array) -> float:

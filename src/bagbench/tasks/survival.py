@@ -8,7 +8,6 @@ likelihood can: a bag with output f, time t and event δ costs Λ₀(t)·exp(f) 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -71,13 +70,6 @@ class Survival(Task):
             times.keys() ^ events.keys(), "it has a time or a status, but not both"
         )
 
-        spans = [[times[s] for s in labels if labels[s] == event] for event in (0, 1)]
-        if min(map(len, spans)) >= 10 and median(spans[1]) > 1.25 * median(spans[0]):
-            warnings.append(
-                f"{asked.table}: the events come later than the censorings, at a median of "
-                f"{median(spans[1]):g} against {median(spans[0]):g}, which is unusual. Check that "
-                f"`{status}` belongs under `columns.{role}`."
-            )
         shown = [sorted({slides[s].label for s in labels if labels[s] == e}) for e in (1, 0)]
         event, censored = (" or ".join(values) or "nothing" for values in shown)
         meaning = f"In `{status}`, {event} is the event, and {censored} is censored."
@@ -113,19 +105,24 @@ class Survival(Task):
         losses = hazard * held.exp() * (1 + outputs - held) - event * outputs
         return losses.sum() if reduction == "sum" else losses.mean()
 
-    def linear_fits(self, features: Array, labels: Array, c: float) -> list[Linear]:
+    def linear_fits(self, features: Array, labels: Array, c: float | None) -> list[Linear]:
         from sksurv.linear_model import CoxPHSurvivalAnalysis
         from sksurv.util import Surv
 
         # A ridge penalty is the same in any rotation, and this one has no more axes than bags.
         axes = np.linalg.svd(features, full_matrices=False)[2]
         rotated, outcomes = features @ axes.T, Surv.from_arrays(labels[:, 1] == 1, labels[:, 0])
-        fits = (CoxPHSurvivalAnalysis(a / c).fit(rotated, outcomes) for a in np.logspace(1, 5, 9))
+        penalties = np.logspace(1, 5, 9) / (c or 1)
+        fits = (CoxPHSurvivalAnalysis(penalty).fit(rotated, outcomes) for penalty in penalties)
         return [((fit.coef_ @ axes)[None], np.zeros(1)) for fit in fits]
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
-        return {"c_index": Metric("C-index", metrics.c_index)}
+        unordered = "no test bag is known to outlast one with the event"
+        return {"c_index": Metric("C-index", metrics.c_index, chance=0.5, undefined=unordered)}
+
+    def scarce(self, labels: Array) -> Array:
+        return np.asarray(labels[:, 1] == 1)
 
     def misfit(self, labels: Array, outputs: Array) -> float:
         return metrics.partial_nll(labels, outputs) - metrics.partial_nll(labels, 0 * outputs)

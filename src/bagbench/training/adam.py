@@ -56,7 +56,7 @@ def fit(
     with seeded(seed, train.device):
         network = build(spec, train.width, task=task).to(train.device)
         if settings.standardise:
-            standardise_on(network, train)
+            standardise_on(network, train, settings.clip)
         optimiser = torch.optim.Adam(
             network.parameters(), cells[0]["lr"], weight_decay=settings.weight_decay, fused=True
         )
@@ -68,8 +68,9 @@ def fit(
         val_batches = _batched(np.arange(len(val.sizes)), settings.batch_size)
         checkpoint = checkpoint or Checkpoint()
         checkpoint.follow(train.device, network, optimiser, plateau, tracker)
-        progress = Progress(settings.epochs - tracker.epochs, "epoch")
-        for epoch in range(1, settings.epochs + 1):
+        budget = settings.budget(len(labels))
+        progress = Progress(budget.epochs - tracker.epochs, "epoch")
+        for epoch in range(1, budget.epochs + 1):
             order = epoch_order(labels, settings.balanced, shuffler, task)
             if epoch <= tracker.epochs:  # resumed; the shuffler had to draw all the same
                 continue
@@ -82,8 +83,8 @@ def fit(
             }
             tracker.record(epoch * len(batches), measures)
             progress.advance(note=tracker.latest)
-            stalled = epoch - tracker.best_epoch[0] >= settings.patience
-            if tracker.all_diverged or (stalled and epoch > settings.min_epochs):
+            stalled = epoch - tracker.best_epoch[0] >= budget.patience
+            if tracker.all_diverged or (stalled and epoch > budget.min_epochs):
                 break
             plateau.step(measures["val_loss"].item())
             checkpoint.save_if_due()

@@ -27,6 +27,7 @@ class Cohorts:
         self.available = {cohort.name: cohort for cohort in study.cohorts if cohort.available}
         self.skipped = [cohort.name for cohort in study.cohorts if not cohort.available]
         self.inventory = cache(self._inventory)
+        self.study_of = cache(lambda name: study.of(self[name]))
         self.seen: set[str] = set()  # those whose inventory has been taken
         pools: dict[object, Any] = {}
         self.tiles = cache(lambda name: tile_cohort(self[name], pools))
@@ -35,9 +36,6 @@ class Cohorts:
         if name not in self.available:
             raise InputError(f"no cohort named '{name}' has its `path` set.")
         return self.available[name]
-
-    def study_of(self, name: str) -> Slides:
-        return self.study.of(self[name])
 
     def owner(self, name: str) -> str:
         """The cohort whose bags it has: itself, unless it has `bags_of`."""

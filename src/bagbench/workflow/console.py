@@ -68,9 +68,9 @@ class Console(logging.Filter):
     def succeeded(self, jobs: Collection[Job]) -> None:
         """Show the scores and the page that are among this run's `jobs`, and no earlier run's."""
         plan, made = self._plan, {file for job in jobs if job.stage.outputs for file in job.outputs}
-        made = {file for file in made if file.endswith((".html", "summary.csv", "facts.json"))}
+        made = {file for file in made if file.endswith((".html", "summary.csv", "answer.csv"))}
         root, studied = self._root, plan.slides.studied if plan.slides else []
-        if any(file.endswith("summary.csv") for file in made):
+        if any(file.endswith(".csv") for file in made):
             from bagbench.studies import closing  # planning does without pandas
 
             for name, study in plan.synthetic.studies.items():
@@ -78,8 +78,9 @@ class Console(logging.Filter):
                     delta = study.settings.size_sweep.delta
                     _say(f"\n{name}\n{closing.synthetic_scores(root / name, delta)}")
             for folder in (f"slides/{name}" for name in studied):
-                if {f"{folder}/summary.csv", f"{folder}/facts.json"} <= made:
-                    _say(f"\n{folder}\n{closing.cohort_scores(root / folder)}")
+                if plan.settings.slides and f"{folder}/answer.csv" in made:
+                    level = plan.settings.slides.bootstrap.level
+                    _say(f"\n{folder}\n{closing.cohort_scores(root / folder, level)}")
         if "index.html" in made:
             _say(f"\nThe results are in {(root / 'index.html').resolve()}")
 

@@ -76,7 +76,10 @@ def _runs(plan: Plan) -> Iterator[str]:
         current = {
             file for kind in (WEIGHTS, SLIDES, PATCHES) for file in files_of(kind, cohort, runs)
         }
-        current |= {f"slides/{cohort}/heatmaps/{encode(model)}" for model in study.models}
+        current |= {
+            f"slides/{cohort}/heatmaps/{encode(model)}"
+            for model in (*study.models, *study.heatmap_models)
+        }
         kinds = ("models/*/fold*.safetensors", "predictions/*/fold*.parquet", "heatmaps/*/")
         found = (file.relative_to(root).as_posix() for kind in kinds for file in folder.glob(kind))
         yield from (file for file in found if file not in current)

@@ -21,6 +21,7 @@ from bagbench.studies.own_cohort import report as own_report
 from bagbench.studies.own_cohort.exhibits import features_chapter, understood_chapter
 from bagbench.studies.shifted_mean import exhibits as shifted_mean
 from bagbench.studies.summary import exhibits as summary
+from bagbench.workflow.answer_jobs import AnswerJobs
 from bagbench.workflow.archive import Archive
 from bagbench.workflow.cohort_files import Cohorts
 from bagbench.workflow.feature_jobs import FeatureJobs
@@ -72,6 +73,12 @@ class Plan:
 
     def _stages(self) -> list[Stage]:
         stages = [*stages_of(self.report), *self.report.drawings]
+        if self.cohorts:
+            archived = self.archive.files if self.archive else {}
+            lacking = [
+                n for n in self.cohorts.available if f"slides/{n}/answer.csv" not in archived
+            ]
+            stages += stages_of(AnswerJobs(self.cohorts.study, lacking))
         if self.unpack:
             return [self.unpack, *stages]
         stages += [*stages_of(self.archives), *stages_of(self.checks), *stages_of(self.synthetic)]

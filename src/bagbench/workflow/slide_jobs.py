@@ -12,7 +12,7 @@ from bagbench.cohorts.find import has_labels
 from bagbench.cohorts.fold_plan import Folds, plan_folds
 from bagbench.config.models import Training
 from bagbench.config.registry import entry
-from bagbench.config.slides import Adam
+from bagbench.config.slides import CHOSEN, Adam
 from bagbench.io.names import cell_name, encode
 from bagbench.report.exhibit import within
 from bagbench.studies.bayes_mil.exhibits import named_examples
@@ -30,7 +30,7 @@ from bagbench.workflow.jobs import (
 )
 from bagbench.workflow.versions import model_version
 
-_MEASURES = ("scores", "ways", "histograms", "draws", "contrasts")
+_MEASURES = ("scores", "summary", "seeds", "ways", "histograms", "draws", "contrasts")
 _SUMMARIES = ("scores", "summary", "differences", "maps", "histograms", "contrasts")
 _COHORT, _RUN = "slides/{cohort}", "{model}/fold{fold}_seed{seed}"
 WEIGHTS = f"{_COHORT}/models/{_RUN}.safetensors"
@@ -44,8 +44,8 @@ Run = dict[str, Any]  # a model, a fold and a seed
 class SlideJobs:
     def __init__(self, cohorts: Cohorts, gpu: bool) -> None:
         self._cohorts, self._study, self._gpu = cohorts, cohorts.study, gpu
-        study, names, self._of = cohorts.study.whole, cohorts.available, cohorts.study_of
-        self._trainings = {encode(m): study.training(m) for m in [*study.models, *study.variants]}
+        names, self._of = cohorts.available, cohorts.study_of
+        self.training = cache(self._training)
         self.folds: dict[str, Folds] = {}  # of the cohorts that this run has asked about
         # Only a cohort that may lack labels is looked into this early.
         self.studied = [n for n in names if has_labels(names[n]) or cohorts.inventory(n).labelled]
@@ -83,25 +83,29 @@ class SlideJobs:
         weights=f"{_COHORT}/fits/{_RUN}/{{cell}}/weights.safetensors",
     )
     def fit_slides(self, cohort: str, model: str, fold: str, seed: str, cell: str) -> Needs:
-        training = self.training(model)
+        training = self.training(cohort, model)
         told = entry(training.spec.name).told_patch_labels
         truth = f"slides/{cohort}/measures/truth.parquet" if told else []
+        protocol = training.protocol.model_dump(
+            exclude=None if training.protocol.clip else {"clip"}
+        )
+        epochs = training.protocol.budget(len(self.folds_of(cohort).members)).epochs
         return Needs(
             {"fold": f"slides/{cohort}/folds/fold{fold}.parquet", "truth": truth},
             {
                 "model": vars(training.spec),
                 "version": model_version(training.spec.name),
-                "protocol": training.protocol.model_dump(),
+                "protocol": protocol,
                 "cell": planned({cell_name(c): c for c in training.cells}, cell, "grid cell"),
             },
             {"cache_bytes": self._study.cache_gb * 1e9, **self.place(cohort)},
             self._bags_at_hand(cohort),
-            estimate=self.passes(cohort, training, training.protocol.epochs, self._gpu),
+            estimate=self.passes(cohort, training, epochs, self._gpu),
         )
 
     @stage(1, BY_OWN_RULE, f"{{cohort}}/{_RUN}", weights=WEIGHTS, slides=SLIDES, patches=PATCHES)
     def select_slides(self, cohort: str, model: str, fold: str, seed: str) -> Needs:
-        training = self.training(model)
+        training = self.training(cohort, model)
         fits = self._fits(cohort, [{"model": unquote(model), "fold": fold, "seed": seed}])
         return Needs(
             {"fold": f"slides/{cohort}/folds/fold{fold}.parquet", **fits},
@@ -115,18 +119,19 @@ class SlideJobs:
     def list_training(self, cohort: str) -> Needs:
         runs = self.runs(cohort, self._of(cohort).models)
         return Needs(
-            {"histories": self._fits(cohort, runs)["histories"]}, {"runs": self._grids(runs)}
+            {"histories": self._fits(cohort, runs)["histories"]},
+            {"runs": self._grids(cohort, runs)},
         )
 
-    @stage(1, BY_OWN_RULE, "{cohort}/{model}", table=f"{_COHORT}/measures/{{model}}/sizes.csv")
+    @stage(2, BY_OWN_RULE, "{cohort}/{model}", table=f"{_COHORT}/measures/{{model}}/sizes.csv")
     def score_sizes(self, cohort: str, model: str) -> Needs:
-        training, whole = self.training(model), self.runs(cohort, [unquote(model)])
+        training, whole = self.training(cohort, model), self.runs(cohort, [unquote(model)])
         runs = [run | {"size": size} for size in self.folds_of(cohort).sizes for run in whole]
         subsets = [run | {"fold": f"{run['fold']}_size{run['size']}"} for run in runs]
         folds = [f"slides/{cohort}/folds/fold{run['fold']}.parquet" for run in subsets]
         return Needs(
             {"folds": folds, **self._fits(cohort, subsets)},
-            {**self.identity(training), "runs": self._grids(runs)},
+            {**self.identity(training), "runs": self._grids(cohort, runs)},
             self.place(cohort),
             self._bags_at_hand(cohort),
             estimate=self.passes(cohort, training, len(runs), gpu=False),
@@ -141,20 +146,19 @@ class SlideJobs:
             {"metrics": list(self._cohorts.inventory(cohort).task.metrics)},
         )
 
-    @stage(1, LOCALLY, table="slides/comparisons.csv")
+    @stage(2, LOCALLY, table="slides/comparisons.csv")
     def compare_cohorts(self) -> Needs:
-        study, names = self._study, self.studied
+        names = self.studied
         measures = [
             f"slides/{name}/measures/{encode(model)}/{table}.parquet"
             for name in names
-            for model, table in product(self._of(name).models, ("scores", "draws"))
+            for model, table in product(self._of(name).models, ("summary", "draws", "seeds"))
         ]
         questions = {name: question_of(self._cohorts[name]) for name in names}
-        params = {"questions": questions, "models": study.models, "level": study.bootstrap.level}
-        own = {name: models for name in names if (models := self._cohorts[name].models)}
+        models = {name: self._of(name).models for name in names}
         return Needs(
             {"splits": [f"slides/{name}/splits.csv" for name in names], "measures": measures},
-            params | ({"own_models": own} if own else {}),
+            {"questions": questions, "models": models},
         )
 
     @stage(1, ANYWHERE, "{cohort}", truth=f"{_COHORT}/measures/truth.parquet")
@@ -164,7 +168,7 @@ class SlideJobs:
         return Needs({"slides": f"slides/{cohort}/slides.csv", **files}, params, self.place(cohort))
 
     @stage(
-        2,
+        3,
         SIZED,
         "{cohort}/{model}",
         measures=[f"{_COHORT}/measures/{{model}}/{name}.parquet" for name in _MEASURES],
@@ -173,25 +177,30 @@ class SlideJobs:
         runs, study = self.runs(cohort, [unquote(model)]), self._study
         root, answers = self._cohorts.root, _answers(cohort, runs)
         return Needs(
-            {**answers, "truth": f"slides/{cohort}/measures/truth.parquet"},
+            {
+                **answers,
+                **within(f"slides/{cohort}", "splits.csv"),
+                "truth": f"slides/{cohort}/measures/truth.parquet",
+            },
             {"runs": runs, **study.model_dump(include={"localisation", "bootstrap"})},
             estimate=lambda: resources.scoring([Path(root, file) for file in answers["patches"]]),
         )
 
-    @stage(2, LOCALLY, "{cohort}", tables=[f"{_COHORT}/{name}.csv" for name in _SUMMARIES])
+    @stage(3, LOCALLY, "{cohort}", tables=[f"{_COHORT}/{name}.csv" for name in _SUMMARIES])
     def summarise_slides(self, cohort: str) -> Needs:
         models = self._of(cohort).models
         folders = [f"slides/{cohort}/measures/{encode(model)}" for model in models]
         return Needs(
             {name: [f"{folder}/{name}.parquet" for folder in folders] for name in _MEASURES},
-            {"models": models, "level": self._study.bootstrap.level},
+            {"models": models},
         )
 
-    @stage(1, LOCALLY, "{cohort}", splits=f"{_COHORT}/splits.csv", facts=f"{_COHORT}/facts.json")
+    @stage(2, LOCALLY, "{cohort}", splits=f"{_COHORT}/splits.csv", facts=f"{_COHORT}/facts.json")
     def list_splits(self, cohort: str) -> Needs:
         folds, found = self.folds_of(cohort), self._cohorts.inventory(cohort)
         facts = {
             "split": folds.description,
+            "groups": folds.resampled,
             "class_names": list(found.task.names),
             "kind": found.task.kind,
             "unit": self._cohorts[cohort].unit,
@@ -210,7 +219,7 @@ class SlideJobs:
         return Needs({"slides": files_of(SLIDES, cohort, runs)}, {"runs": runs})
 
     @stage(
-        1,
+        2,
         LOCALLY,
         "{cohort}",
         scores=f"{_COHORT}/posteriors.csv",
@@ -219,7 +228,10 @@ class SlideJobs:
     def score_posteriors(self, cohort: str) -> Needs:
         runs = self.runs(cohort, self._of(cohort).variants)
         params = {"runs": runs, "bootstrap": self._study.bootstrap.model_dump()}
-        return Needs({"slides": files_of(SLIDES, cohort, runs)}, params)
+        return Needs(
+            {"slides": files_of(SLIDES, cohort, runs), "splits": f"slides/{cohort}/splits.csv"},
+            params,
+        )
 
     @stage(1, ANYWHERE, "{cohort}", examples=f"{_COHORT}/examples.parquet")
     def pick_example_slides(self, cohort: str) -> Needs:
@@ -238,8 +250,9 @@ class SlideJobs:
 
     @stage(1, ANYWHERE, "{cohort}/{model}", folder=_COHORT + "/heatmaps/{model}/")
     def draw_heatmaps(self, cohort: str, model: str) -> Needs:
-        runs = self.runs(cohort, [unquote(model)], self._study.seeds[:1])
-        return self.heatmaps(cohort, _answers(cohort, runs))
+        models = self._of(cohort).models if model == CHOSEN else [unquote(model)]
+        runs = self.runs(cohort, models, self._study.seeds[:1])
+        return self.heatmaps(cohort, _answers(cohort, runs), runs)
 
     def runs(self, cohort: str, models: Sequence[str], seeds: Sequence[int] = ()) -> list[Run]:
         """Every model, fold and seed. The variants of Fig. 3 have fewer folds."""
@@ -275,18 +288,21 @@ class SlideJobs:
             for run, folder in zip(
                 runs, files_of(f"{_COHORT}/fits/{_RUN}", cohort, runs), strict=True
             )
-            for cell in self.training(encode(run["model"])).cells
+            for cell in self.training(cohort, encode(run["model"])).cells
         ]
         names = {"histories": "history.parquet", "weights": "weights.safetensors"}
         return {kind: [f"{folder}/{name}" for folder in folders] for kind, name in names.items()}
 
-    def _grids(self, runs: Sequence[Run]) -> list[Run]:
+    def _grids(self, cohort: str, runs: Sequence[Run]) -> list[Run]:
         """The runs, each with its grid's axes and its number of cells."""
-        grids = (self.training(encode(run["model"])).cells for run in runs)
+        grids = (self.training(cohort, encode(run["model"])).cells for run in runs)
         return [r | {"axes": list(g[0]), "cells": len(g)} for r, g in zip(runs, grids, strict=True)]
 
-    def training(self, model: str) -> Training[Adam]:
-        return planned(self._trainings, model, "slide model")
+    def _training(self, cohort: str, model: str) -> Training[Adam]:
+        """A model of another cohort can be asked for by its files' paths."""
+        study = self._of(cohort).model_copy(update={"models": self._study.all_models})
+        names = {encode(name): name for name in (*study.models, *study.variants)}
+        return study.training(planned(names, model, "slide model"))
 
     def identity(self, training: Training[Adam]) -> dict[str, Any]:
         return {"model": training.spec.name, "version": model_version(training.spec.name)}
@@ -313,7 +329,7 @@ class SlideJobs:
 
         return estimate
 
-    def heatmaps(self, cohort: str, answers: dict[str, list[str]]) -> Needs:
+    def heatmaps(self, cohort: str, answers: dict[str, list[str]], runs: Sequence[Run]) -> Needs:
         """The thumbnails vouch for the images, so those need not be read whole for a digest."""
         images, table = self._cohorts.images(cohort), f"slides/{cohort}/slides.csv"
         origins = {s.id: s.origin for s in self._cohorts.inventory(cohort).slides if s.origin}
@@ -323,6 +339,7 @@ class SlideJobs:
             {
                 "settings": self._study.heatmaps.model_dump(include={"slides", "top", "tiles"}),
                 "origins": origins,
+                "runs": runs,
             },
             {
                 "images": {slide: image.path for slide, image in images.items()},

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bagbench.config.registry import label_of
 from bagbench.report.verdicts import Verdict
-from bagbench.scoring import paired
+from bagbench.scoring.intervals import DIFFERENCE
 from bagbench.scoring.measures import (
     LOW_ATTENTION,
     MAPS,
@@ -57,7 +57,7 @@ class Evidence:
         for table in self.tables:
             rows = table[(table[["model", "other", "metric"]] == key).all(axis=1)]
             if len(rows):
-                return _Lead(what, *rows[paired.COLUMNS].iloc[0])
+                return _Lead(what, *rows[DIFFERENCE].iloc[0])
         return _Lead(what, *[np.nan] * len(paired.COLUMNS))
 
     def beats(self, model: str, others: Iterable[str], metrics: Iterable[str]) -> list[_Lead]:

@@ -30,7 +30,7 @@ _SOURCES = {
 }
 _REGIONS = (
     "A bag is a region of a slide, so these are not slide-level numbers. A patient's regions stay "
-    "in one part, and intervals resample patients: with few of them, an interval is rough."
+    "in one part, and intervals resample patients."
 )
 _CHOICE = (
     "Validation slides chose each fold's map, threshold and temperature. In parentheses is the "
@@ -41,22 +41,21 @@ _CHOICE = (
 def reduced(study: Slides, cohort: Cohort) -> str:
     """How the settings fall short of the paper's protocol, or "" if they do not."""
     folds = Slides.model_fields["folds"].default
+    whole = Adam.model_fields["epochs"].default
     trained = {m: study.training(m) for m in study.models if not entry(m).fits_itself}
-    epochs = min((training.protocol.epochs for training in trained.values()), default=Adam().epochs)
+    epochs = min(filter(None, (t.protocol.epochs for t in trained.values())), default=whole)
     changed = [m for m, training in trained.items() if training.spec != ModelSpec(m).resolved()]
     named = ", ".join(map(label_of, changed)) if len(changed) <= 3 else f"{len(changed)} models"
     parts = [
         *[f"{study.folds} of {folds} folds"] * (study.folds < folds),
-        *[f"{epochs} of {Adam().epochs} epochs"] * (epochs < Adam().epochs),
+        *[f"{epochs} of {whole} epochs"] * (epochs < whole),
         *[f"other options for {named}"] * bool(changed),
     ]
     if "clam_t" in trained and len({c["temperature"] for c in trained["clam_t"].cells}) < len(
         Grid().temperature
     ):
         parts.append("fewer temperatures for CLAM-T")
-    if any(
-        t.protocol.model_copy(update={"epochs": Adam().epochs}) != Adam() for t in trained.values()
-    ):
+    if any(t.protocol.model_copy(update={"epochs": whole}) != Adam() for t in trained.values()):
         parts.append("another training protocol")
     if any(set(Grid().lr) - {cell["lr"] for cell in t.cells} for t in trained.values()):
         parts.append("another learning rate")
@@ -170,8 +169,8 @@ def tables(study: Slides, cohort: Cohort, first_format: bool) -> list[Exhibit]:
             f"Means over folds and seeds, ± s.d. P is patch level and S is slide level. {_CHOICE} "
             "P-AUC pools the patches of all test slides; P-AUC within is the mean of each tumour "
             f"slide's own. Thresholds apply to maps that are min-max scaled per slide, for {who}. "
-            "S-ECE pools the test slides in 15 bins; S-ECE per slide is the mean of |confidence − "
-            f"correct|, which is what the paper reports.{published}",
+            "S-ECE pools all folds' test slides in 15 bins; S-ECE per slide is the mean of "
+            f"|confidence − correct|, which is what the paper reports.{published}",
         ),
         "table2": ("Table 2: localisation by each map of Bayes-MIL", _CHOICE + published),
         "intervals": (
@@ -248,6 +247,7 @@ def cohort_chapter(study: Slides, cohort: Cohort, first_format: bool) -> Chapter
         f"Each test slide's probability is in {folder}/predictions.csv. Heatmaps, GeoJSON for "
         f"QuPath and the top patches are in {', '.join(heatmaps)}." * bool(heatmaps),
     ]
+    files = ("answer", "scores", "predictions", "splits")
     # With `paper_exhibits` the cohort's report is on the page too, and has them.
     found = [] if cohort.paper_exhibits else findings.on_cohort(cohort.name, study.models)
     return Chapter(
@@ -255,7 +255,7 @@ def cohort_chapter(study: Slides, cohort: Cohort, first_format: bool) -> Chapter
         ("slides",),
         list(filter(None, notes)),
         [*tables(study, cohort, first_format), *found, *figures(study, cohort)],
-        [*(f"{folder}/{name}.csv" for name in ("scores", "predictions", "splits")), *heatmaps],
+        [*(f"{folder}/{name}.csv" for name in files), *heatmaps],
     )
 
 
@@ -302,4 +302,4 @@ def _bayes_models(study: Slides) -> list[str]:
 
 def interval(study: Slides) -> str:
     level, draws = study.bootstrap.level, study.bootstrap.draws
-    return f"{100 * level:g}% intervals from {draws} resamples of the patients"
+    return f"{100 * level:g}% intervals from {draws} resamples"

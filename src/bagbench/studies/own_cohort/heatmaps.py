@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from bagbench.io.names import encode
 from bagbench.io.progress import Progress
 from bagbench.report.scene import Scene, add_colour_bar, colour_scale
 from bagbench.report.style import drawing
+from bagbench.scoring.answer import by_validation
 from bagbench.scoring.maps import SCORE, SlideMaps, read_maps
 from bagbench.scoring.measures import MAPS
 from bagbench.scoring.predictions import read_predictions
@@ -34,17 +35,23 @@ _PATCHES_ACROSS, _PATCH_PIXELS, _FEWEST_PIXELS = 8, 224, 24
 _log = logging.getLogger(__name__)
 
 
+class Run(NamedTuple):
+    model: str
+    fold: int
+    slides: StrPath
+    patches: StrPath
+
+
 def write_heatmaps(
     folder: StrPath,
-    model: str,
-    runs: Sequence[tuple[StrPath, StrPath]],
+    runs: Sequence[Run],
     slide_table: StrPath,
     scenery: Path,
     images: Mapping[str, StrPath],
     origins: Mapping[str, Sequence[float]],
     settings: Heatmaps,
 ) -> None:
-    """`runs` are pairs of slide and patch predictions. A slide comes from the first that tests it.
+    """A slide comes from the first fold that tests it, by that fold's chosen model.
 
     `scenery` is the folder of the cohort whose bags they are. `images` are the slides whose pixels
     are at hand. Without positions, only the list is written.
@@ -52,10 +59,7 @@ def write_heatmaps(
     """
     slides = {row["slide_id"]: row for row in read_slides(slide_table).to_dict("records")}
     tops, progress = [], Progress(len(slides), "slide")
-    for name, verdict, maps in islice(_tested(model, runs), settings.slides):
-        if SCORE not in maps.values:
-            _log.warning("%s scores no patch, so it has no heatmap.", model)
-            break
+    for name, verdict, maps in islice(_tested(runs), settings.slides):
         ranking = np.argsort(-maps.values[SCORE], kind="stable")
         top = _listed(name, maps, ranking[: settings.top])
         tops.append(top)
@@ -78,20 +82,36 @@ def write_heatmaps(
     write_csv(Path(folder, "top_patches.csv"), listing.sort_values(["slide_id", "rank"]))
 
 
-def _tested(
-    model: str, runs: Sequence[tuple[StrPath, StrPath]]
-) -> Iterator[tuple[str, str, SlideMaps]]:
+def _chosen(runs: Sequence[Run]) -> Iterator[tuple[Run, dict[str, SlideMaps]]]:
+    """For each fold, the best by validation of the models that score patches."""
+    for fold in sorted({run.fold for run in runs}):
+        rivals = [run for run in runs if run.fold == fold]
+        if len(rivals) > 1:
+            details = [read_predictions(run.slides)[1] for run in rivals]
+            scores = pd.DataFrame(own["choice"] for own in details)
+            scores["model"] = [run.model for run in rivals]
+            rivals = [rivals[at] for at in by_validation(scores, task_of(details[0])).index]
+        for run in rivals:
+            if SCORE in next(iter((maps := read_maps(run.patches)).values())).values:
+                yield run, maps
+                break
+        else:
+            _log.warning("%s scores no patch, so it has no heatmap.", rivals[0].model)
+            return
+
+
+def _tested(runs: Sequence[Run]) -> Iterator[tuple[str, str, SlideMaps]]:
     seen = set()
-    for answers, patches in runs:
-        frame, details = read_predictions(answers)
+    for run, maps in _chosen(runs):
+        frame, details = read_predictions(run.slides)
         if "part" in frame:
             frame = frame.query("part == 'test'")
-        maps, task = read_maps(patches), task_of(details)
+        task = task_of(details)
         slides = frame.assign(verdict=task.verdicts(frame)).explode("slide_id")
         for name, verdict in zip(slides["slide_id"], slides["verdict"], strict=True):
             if name not in seen:
                 seen.add(name)
-                yield name, f"{label_of(model, task)}: {verdict}", maps[name]
+                yield name, f"{label_of(run.model, task)}: {verdict}", maps[name]
 
 
 def _listed(name: str, maps: SlideMaps, rows: Any) -> pd.DataFrame:

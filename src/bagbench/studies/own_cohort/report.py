@@ -11,25 +11,25 @@ from bagbench.io.names import encode, number
 from bagbench.report.exhibit import Chapter, Exhibit, within
 from bagbench.studies.findings import exhibits as findings
 
-_ONCE = "Each bag counts once, in the first fold that tests it."
+_ONCE = "Each bag counts once, by the model that was chosen in the first fold that tests it."
 _BY_TASK = {
     "roc": ("ROC curves", "Each model's mean curve over the folds, on the test bags."),
     "confusion": (
         "Confusion matrix",
-        f"The chosen model's most probable class, in bags and in shares of each row. {_ONCE}",
+        f"The most probable class, in bags and in shares of each row. {_ONCE}",
     ),
     "calibration": (
         "Calibration",
-        "The chosen model's probabilities in ten bins. A dot's area grows with its bags, and its "
+        "The probabilities in ten bins. A dot's area grows with its bags, and its "
         f"bar is a 95% Wilson interval that takes bags as independent. {_ONCE}",
     ),
     "scatter": (
         "Predicted against true",
-        f"The chosen model on the test bags. The dotted line is a perfect answer. {_ONCE}",
+        f"The test bags. The dotted line is a perfect answer. {_ONCE}",
     ),
     "survival": (
         "Kaplan–Meier curves",
-        "Test patients by the chosen model's risk, divided at the median of their fold's "
+        "Test patients by their risk, divided at the median of their fold's "
         f"validation bags. Bands are 95% intervals, and ticks are censorings. {_ONCE}",
     ),
 }
@@ -70,8 +70,8 @@ def _exhibit(
 
 
 def _answer(study: Slides, cohort: Cohort) -> Exhibit:
-    files = ("scores", "summary", "differences", "splits")
-    text = cohort.name, "The best model by validation, and its score."
+    files = ("answer", "scores", "splits")
+    text = cohort.name, "The score of choosing the model within each fold."
     return _exhibit(
         cohort, "texts", "answer", text, "texts.answer", *files, level=study.bootstrap.level
     )
@@ -97,9 +97,9 @@ def _report(study: Slides, cohort: Cohort) -> Chapter:
 
     add(
         *("tables", "models", "Models"),
-        f"Ranked by validation. The other columns are test scores: means over folds and seeds, "
-        f"with {intervals} that all models share.",
-        *("report_tables.models", "scores", "summary", "differences"),
+        f"Ranked by validation. The other columns are test scores, with {intervals} that all "
+        "models share. Picking the best of the single models' rows would flatter it.",
+        *("report_tables.models", "answer", "scores", "summary", "differences"),
     )
     exhibits += findings.on_cohort(cohort.name, study.models)
     add(
@@ -127,7 +127,7 @@ def _report(study: Slides, cohort: Cohort) -> Chapter:
             *_BY_TASK[name],
             f"task_figures.draw_{name}",
             "scores",
-            "summary",
+            "answer",
             "predictions",
         )
     if trained:
@@ -141,7 +141,7 @@ def _report(study: Slides, cohort: Cohort) -> Chapter:
     exhibits += [_learning_curve(cohort)] * bool(study.sizes)
     add(
         *("tables", "errors", "The worst errors"),
-        f"Of the chosen model, on test bags. The error is {cohort.kind.error_name}.",
+        f"Of each fold's chosen model, on test bags. The error is {cohort.kind.error_name}.",
         *("report_tables.errors", "scores", "predictions"),
     )
     add(
@@ -159,7 +159,7 @@ def _report(study: Slides, cohort: Cohort) -> Chapter:
         seeds=len(study.seeds),
         intervals=intervals,
     )
-    files = [f"{folder}/{name}.csv" for name in ("scores", "predictions", "splits")]
+    files = [f"{folder}/{name}.csv" for name in ("answer", "scores", "predictions", "splits")]
     return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
 
 
@@ -178,13 +178,8 @@ def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:
             *(f"{k} {v}" for k, v in training.spec.options.items() if v != defaults.get(k)),
         ]
         how = f"by Adam ({', '.join(settings)}){' on standardised features' * adam.standardise}"
-        how += f" for up to {adam.epochs} epochs"
-        if max(adam.min_epochs, adam.patience) < adam.epochs:
-            how += (
-                f", stopping past epoch {adam.min_epochs} once {adam.patience} had brought no gain"
-            )
-        alike[how, adam.balanced].append(model)
-    return [[group, how, balanced] for (how, balanced), group in alike.items()]
+        alike[how, adam].append(model)
+    return [[group, how, adam.model_dump()] for (how, adam), group in alike.items()]
 
 
 def _comparisons(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:

@@ -5,10 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from bagbench.config.registry import FLOOR
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.report.tables import Table
-from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.studies.own_cohort.results import CHOICE, Results, lead_in, with_interval
 
 _OF_MAPS = {"patch_auroc": "Patch AUROC", "patch_auroc_within": "Patch AUROC within slides"}
 _WORST = 10
@@ -23,18 +24,27 @@ def models(**files: Any) -> Table:
     cells = {
         (row["model"], row["metric"]): with_interval(row) for row in numbers.to_dict("records")
     }
-    rows = []
+    pairs = results["differences"].set_index(["model", "other", "metric"]).to_dict("index")
+    primary, times = results.task.primary, results.choices["model"].value_counts()
+    lead = f"Lead over {results.task.linear_name}"
+    rows: list[dict[str, str | None]] = []
     for model, validated in results.ranking.items():
-        lead = results.lead(str(model))
+        pair = pairs.get((model, FLOOR, primary))
         rows.append(
             {
-                "Model": results.label(str(model)) + " (chosen)" * (model == results.best),
+                "Model": results.label(str(model)),
+                "Chosen": f"{times.get(model, 0)} of {times.sum()}",
                 f"Validation {results.primary.name}": f"{validated:.3f}",
                 **{name: cells.get((model, metric)) for metric, name in names.items()},
-                f"Lead over {results.task.linear_name}": lead
-                and with_interval(lead, "difference", "+z.3f"),
+                lead: with_interval(pair, "difference", "+z.3f") if pair else None,
             }
         )
+    if len(results.contenders) > 1:
+        answers = {
+            names[m]: with_interval(r, "value") for m, r in results.answer.items() if m in names
+        }
+        choice = {"Model": CHOICE, **answers, lead: lead_in(results.answer[primary]) or None}
+        rows.insert(0, dict.fromkeys(rows[0]) | choice)
     numbers = numbers.assign(validation=numbers["model"].map(results.ranking))
     return numbers, pd.DataFrame(rows).dropna(axis=1, how="all")
 
@@ -59,8 +69,8 @@ def splits(**files: Any) -> Table:
 
 def errors(**files: Any) -> Table:
     results = Results(**files)
-    runs = results.tests[results.tests["model"] == results.best].groupby(["fold", "seed"])
-    judged = results.tested_once(pd.concat(results.task.errors(run) for _, run in runs))
+    runs = results.chosen_tests.groupby(["fold", "seed"])
+    judged = pd.concat(results.task.errors(run) for _, run in runs).drop_duplicates("slide_id")
     columns = [
         "slide_id",
         *["case_id"] * results.facts.has_patients,

@@ -6,10 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from bagbench.config.registry import FLOOR, entry, label_of
+from bagbench.config.registry import entry, label_of
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.report.facts import Facts
+from bagbench.scoring.answer import RUN, by_validation, chosen_runs
+
+CHOICE = "Chosen in each fold"
 
 
 class Results:
@@ -17,10 +20,16 @@ class Results:
         self.facts, self._files = Facts.read(facts), files
         self.task = self.facts.task
         self.primary = self.task.metrics[self.task.primary]
-        self.validated = f"val_{self.task.primary}"
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        text = ["slide_id", "case_id", "note", "reason", *["predicted"] * self.task.has_classes]
+        text = [
+            "slide_id",
+            "case_id",
+            "group",
+            "note",
+            "reason",
+            *["predicted"] * self.task.has_classes,
+        ]
         return read_csv(self._files[name], text)
 
     def of_models(self, name: str, models: Sequence[str]) -> pd.DataFrame:
@@ -32,11 +41,10 @@ class Results:
 
     @cached_property
     def ranking(self) -> "pd.Series[float]":
-        """Each model's mean validation score, the best first. Equals go by their loss."""
-        means = self["scores"].groupby("model", sort=False)[[self.validated, "val_loss"]].mean()
-        return means.sort_values([self.validated, "val_loss"], ascending=[False, True])[
-            self.validated
-        ]
+        """Each model's mean validation score, the best first."""
+        validated = f"val_{self.task.primary}"
+        means = self["scores"].groupby("model", sort=False)[[validated, "val_loss"]].mean()
+        return by_validation(means.reset_index(), self.task).set_index("model")[validated]
 
     @cached_property
     def contenders(self) -> list[str]:
@@ -44,31 +52,39 @@ class Results:
         models = list(self.ranking.index)
         return [model for model in models if not entry(model).told_patch_labels] or models
 
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        """The model that validation chose in each fold and seed."""
+        return chosen_runs(self["scores"], self.task)[RUN]
+
     @property
-    def best(self) -> str:
-        return self.contenders[0]
+    def chosen_label(self) -> str:
+        first, *others = self.choices["model"].unique()
+        return CHOICE if others else self.label(first)
 
-    def chosen_in_each_run(self) -> pd.DataFrame:
-        """The rows of `scores.csv` that each run's own validation bags would pick."""
-        scores = self.of_models("scores", self.contenders)
-        ranked = scores.sort_values([self.validated, "val_loss"], ascending=[False, True])
-        return ranked.drop_duplicates(["fold", "seed"])
-
-    def lead(self, model: str) -> Mapping[Any, Any] | None:
-        """The paired difference from the linear floor, in the metric that ranks models."""
-        table, key = self["differences"], [model, FLOOR, self.task.primary]
-        rows = table[(table[["model", "other", "metric"]] == key).all(axis=1)]
-        return next(iter(rows.to_dict("records")), None)
+    @cached_property
+    def answer(self) -> Mapping[Any, Mapping[Any, Any]]:
+        """The rows of `answer.csv`, by their metrics."""
+        return self["answer"].set_index("metric").to_dict("index")
 
     @cached_property
     def tests(self) -> pd.DataFrame:
         """Every model's answer for every test bag of every run."""
         return self["predictions"].query("part == 'test'")
 
-    def tested_once(self, table: pd.DataFrame | None = None) -> pd.DataFrame:
-        """The best model's rows, each bag's from the first run that tests it."""
-        rows = self.tests if table is None else table
-        return rows[rows["model"] == self.best].drop_duplicates("slide_id")
+    @cached_property
+    def chosen_tests(self) -> pd.DataFrame:
+        return self.choices.merge(self.tests)
+
+    def tested_once(self) -> pd.DataFrame:
+        """Each bag's answer by the chosen model of the first run that tests it."""
+        return self.chosen_tests.drop_duplicates("slide_id")
+
+
+def lead_in(row: Mapping[Any, Any]) -> str:
+    """Of a row of `answer.csv`."""
+    ends = {"low": row["lead_low"], "high": row["lead_high"]}
+    return with_interval({**row, **ends}, "lead", "+z.3f")
 
 
 def with_interval(row: Mapping[Any, Any], centre: str = "mean", form: str = ".3f") -> str:

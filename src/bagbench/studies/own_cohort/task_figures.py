@@ -11,6 +11,7 @@ from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
 from bagbench.report.curves import shared_legend
 from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, look
+from bagbench.scoring.answer import RUN
 from bagbench.studies.own_cohort.figures import page_of, panels
 from bagbench.studies.own_cohort.results import Results, with_interval
 from bagbench.tasks.classes import Classes
@@ -57,8 +58,7 @@ def draw_roc(outputs: Sequence[StrPath], **files: Any) -> None:
             for model, curve in numbers[numbers["class"] == name].groupby("model", sort=False):
                 label = f"{results.label(str(model))}, {curve['auroc'].iloc[0]:.3f}"
                 points = [0, *_RATES], [0, *curve["true_positive_rate"]]
-                width = 1.5 if model == results.best else 0.9
-                axes.plot(*points, color=look(str(model))["color"], linewidth=width, label=label)
+                axes.plot(*points, color=look(str(model))["color"], linewidth=1, label=label)
             axes.set(title=f"{name} against the rest", **_SQUARE)
             axes.set(xlabel="False positive rate", ylabel="True positive rate")
             axes.legend(loc="lower right", fontsize=6, title="AUROC", title_fontsize=6)
@@ -86,7 +86,7 @@ def draw_confusion(outputs: Sequence[StrPath], **files: Any) -> None:
             axes.text(cell[1], cell[0], text, ha="center", va="center", color=colour, fontsize=7)
         axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 8))
         axes.set_yticks(range(len(names)), names)
-        axes.set(xlabel="Predicted", ylabel="True", title=results.label(results.best))
+        axes.set(xlabel="Predicted", ylabel="True", title=results.chosen_label)
         axes.grid(visible=False)
 
 
@@ -109,31 +109,28 @@ def draw_calibration(outputs: Sequence[StrPath], **files: Any) -> None:
             axes.vlines(bins["predicted"], bins["low"], bins["high"], colour, linewidth=0.8)
             area = 6 + 50 * bins["bags"] / len(tests)
             axes.scatter(bins["predicted"], bins["observed"], area, colour, zorder=3, clip_on=False)
-            axes.set(title=f"{results.label(results.best)}: {name}", **_SQUARE)
+            axes.set(title=f"{results.chosen_label}: {name}", **_SQUARE)
             axes.set(xlabel="Predicted probability", ylabel="Observed share")
 
 
 def draw_scatter(outputs: Sequence[StrPath], **files: Any) -> None:
     results = Results(**files)
     numbers = results.tested_once()[["slide_id", "case_id", "fold", "label", "predicted"]]
-    scores = results.of_models("summary", [results.best]).to_dict("records")
-    metrics = results.task.metrics
     note = "; ".join(
-        f"{metrics[r['metric']].name} {with_interval(r)}" for r in scores if r["metric"] in metrics
+        f"{metric.name} {with_interval(results.answer[name], 'value')}"
+        for name, metric in results.task.metrics.items()
     )
     with drawing(outputs, numbers, 3.3, 3.4, f"{note}.") as figure:
         axes, values = figure.subplots(), numbers[["label", "predicted"]].to_numpy()
         ends = values.min() - np.ptp(values) / 30, values.max() + np.ptp(values) / 30
         axes.plot(ends, ends, **_DIAGONAL)
         axes.scatter(values[:, 0], values[:, 1], 9, GROUP_COLOURS[0], alpha=0.5, linewidths=0)
-        axes.set(xlim=ends, ylim=ends, aspect="equal", title=results.label(results.best))
+        axes.set(xlim=ends, ylim=ends, aspect="equal", title=results.chosen_label)
         axes.set(xlabel=f"True {results.facts.column}", ylabel=f"Predicted {results.facts.column}")
 
 
 def draw_survival(outputs: Sequence[StrPath], **files: Any) -> None:
-    from sksurv.compare import compare_survival
     from sksurv.nonparametric import kaplan_meier_estimator
-    from sksurv.util import Surv
 
     results, frames = Results(**files), []
     patients = _risk_groups(results)
@@ -146,10 +143,9 @@ def draw_survival(outputs: Sequence[StrPath], **files: Any) -> None:
         at_risk = (group["time"].to_numpy() >= times[:, None]).sum(axis=1)
         columns = {"time": times, "survival": alive, "low": low, "high": high, "at_risk": at_risk}
         frames.append(pd.DataFrame({"group": name, **columns}))
-    title = results.label(results.best)
-    if len(groups) > 1:
-        outcomes = Surv.from_arrays(patients["label"] == 1, patients["time"])
-        title += f": log-rank p = {compare_survival(outcomes, patients['high'])[1]:.2g}"
+    # No log-rank test: it takes the groups as independent, and their fits share patients.
+    score = with_interval(results.answer[results.task.primary], "value")
+    title = f"{results.chosen_label}: {results.primary.name} {score}"
     with drawing(outputs, pd.concat(frames), 3.7, 4.8) as figure:
         axes, table = figure.subplots(2, height_ratios=[6, 1], sharex=True)
         last = patients["time"].max()
@@ -181,8 +177,7 @@ def draw_survival(outputs: Sequence[StrPath], **files: Any) -> None:
 def _risk_groups(results: Results) -> pd.DataFrame:
     """A patient is of high risk if their bags lie above their run's validation median."""
     answers = results["predictions"]
-    run = ["model", "fold", "seed"]
-    cuts = answers[answers["part"] == "val"].groupby(run)["risk"].median().rename("cut")
-    tests = results.tested_once().join(cuts, on=run)
+    cuts = answers[answers["part"] == "val"].groupby(RUN)["risk"].median().rename("cut")
+    tests = results.tested_once().join(cuts, on=RUN)
     patients = tests.assign(over=tests["risk"] - tests["cut"]).groupby("case_id")
     return patients[["time", "label"]].first().assign(high=patients["over"].mean() > 0)

@@ -1,50 +1,58 @@
 """The sentences of a cohort's report that follow from its results."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from bagbench.config.registry import FLOOR
-from bagbench.studies.own_cohort.results import Results, with_interval
+import pandas as pd
 
-_FEW_CASES = 30  # tested; under that, a percentile interval is rough
+from bagbench.config.registry import FLOOR
+from bagbench.config.slides import Adam
+from bagbench.studies.own_cohort.results import Results, lead_in, with_interval
 
 
 def answer(level: float, **files: Any) -> list[str]:
-    results = Results(**files)
-    task, best, cases = results.task, results.best, results.facts.cases
-    summary = results["summary"].set_index(["model", "metric"])
-    score = with_interval(summary.to_dict("index")[best, task.primary])
-    name, metric, count = results.label(best), results.primary.name, len(results.contenders)
-    tested = results["splits"].query("part == 'test'")["case_id"].nunique()
-    chose = f"Of {count} models, validation chose {name}." if count > 1 else f"The model is {name}."
+    return [headline(Results(**files), level)]
+
+
+def headline(results: Results, level: float) -> str:
+    row, metric, facts = results.answer[results.task.primary], results.primary, results.facts
+    if pd.isna(row["value"]):
+        return f"There is no {metric.name}: in every fold, {row['note']}."
+    tested = results["splits"].query("part == 'test'")
+    over = f"{tested['case_id'].nunique()} {facts.cases}"
+    if tested["group"].nunique() < tested["case_id"].nunique():
+        over += f" in {tested['group'].nunique()} {facts.groups}"
+    times, count = results.choices["model"].value_counts(), len(results.contenders)
+    picks = [f"{results.label(str(model))} in {n}" for model, n in times.items()]
+    verdict = _verdict(row["low"], row["high"], metric.chance or 0, "above", "below")
+    way = f"Choosing among {count} models within each fold"
     lines = [
-        f"{chose} {metric} on the test {cases}: {score}, with a {100 * level:g}% interval over "
-        f"{tested} {cases} ({results.facts.split})."
+        f"{way if count > 1 else results.chosen_label} gives a test "
+        f"{_in_a_sentence(metric.name)} of {with_interval(row, 'value')}, with a "
+        f"{100 * level:g}% interval over {over} ({facts.split}).",
+        f"That is {verdict} chance.",
     ]
-    if lead := results.lead(best):
-        verdict = "so no advantage over it is shown"
-        if lead["low"] > 0 or lead["high"] < 0:
-            verdict = f"so it is {'ahead' if lead['low'] > 0 else 'behind'} on these {cases}"
+    if row["folds_scored"] < row["folds"]:
         lines.append(
-            f"Its lead over the linear floor, {results.label(FLOOR)} on mean features, is "
-            f"{with_interval(lead, 'difference', '+z.3f')}, {verdict}."
+            f"It rests on {row['folds_scored']} of the {row['folds']} folds: in the rest, "
+            f"{row['note']}."
         )
-    elif best == FLOOR:
-        lines.append(
-            "That is the linear floor itself: no other model validated better." * (count > 1)
-        )
-    else:
+    if count > 1:
+        lines.append(f"Validation chose {_listed(picks)} of the {times.sum()} runs.")
+    floor = f"the linear floor, {results.label(FLOOR)} on mean features"
+    if pd.isna(row["lead"]):
         lines.append(f"There is no linear floor to compare with. Add `{FLOOR}` to `models`.")
-    if count > 1 and results["scores"]["fold"].nunique() > 1:
-        nested = results.chosen_in_each_run()[task.primary].mean()
-        lines.append(
-            f"One fold's validation {cases} are another's test {cases}; choosing the model within "
-            f"each fold avoids that, and gives {nested:.3f}."
-        )
-    if tested < _FEW_CASES:
-        lines.append(f"With so few {cases}, the intervals are rough.")
-    return [" ".join(filter(None, lines))]
+    elif list(times.index) == [FLOOR]:
+        lines.append("That is the linear floor itself.")
+    else:
+        verdict = _verdict(row["lead_low"], row["lead_high"], 0, "ahead of", "behind")
+        lines.append(f"With a lead of {lead_in(row)}, it is {verdict} {floor}.")
+    return " ".join(lines)
+
+
+def _verdict(low: float, high: float, mark: float, over: str, under: str) -> str:
+    return over if low > mark else under if high < mark else "not shown to differ from"
 
 
 def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
@@ -81,7 +89,7 @@ def methods(
     intervals: str,
     **files: Any,
 ) -> list[str]:
-    """`protocols` has lists of models, how they were trained, and whether on balanced draws."""
+    """`protocols` has lists of models, how they were trained, and their `Adam` settings."""
     results = Results(**files)
     task, facts, slides = results.task, results.facts, results["slides"]
     encoder = next(iter(slides["encoder"].dropna()), "")
@@ -89,6 +97,8 @@ def methods(
     parts = (
         results["splits"].drop_duplicates(["fold", "part", "case_id"])["part"].value_counts(True)
     )
+    training = results["splits"].query("part == 'train'").groupby("fold")
+    sizes = training["case_id" if facts.unit == "patient" else "slide_id"].nunique()
     lines = [
         f"Patch features were {f'from {encoder}' if encoder else 'computed beforehand'}, and a bag "
         f"held the patches of {pooled}.",
@@ -103,21 +113,38 @@ def methods(
         * (FLOOR in models),
         *(
             f"{_listed([results.label(model) for model in group])} minimised {task.objective}, "
-            f"{how}."
-            for group, how, _ in protocols
+            f"{how} {_budget(Adam(**adam), sizes)}."
+            for group, how, adam in protocols
         ),
         *["Training drew every class equally often, so probabilities are for balanced classes."]
-        * (task.has_classes and any(balanced for *_, balanced in protocols)),
+        * (task.has_classes and any(adam["balanced"] for *_, adam in protocols)),
         "In each fold, the validation loss chose the epoch and the hyperparameters."
         * bool(protocols),
-        f"Models were ranked by their mean validation {_in_a_sentence(results.primary.name)}."
+        f"Each fold's validation {_in_a_sentence(results.primary.name)} chose its model."
         * (len(models) > 1),
         f"Test scores are means over the folds{f' and {seeds} seeds' * (seeds > 1)}, with "
-        f"{intervals} of the test {facts.cases}, which all models shared.",
-        "The intervals describe the sampling of the test set, and not that of training again. No "
-        "correction was made for the number of comparisons.",
+        f"{intervals} of the test {facts.groups}, which all models shared.",
     ]
+    if facts.version < 3:
+        lines.append("As archived, each single model's intervals are percentiles, by patient.")
+    elif together := [metric.name for metric in task.metrics.values() if metric.pooled]:
+        lines.append(f"All folds' test bags were pooled for: {', '.join(together)}.")
+    lines.append(
+        "The intervals allow for folds that share training data. Those of single models have no "
+        "correction for the number of comparisons."
+    )
     return [" ".join(filter(None, lines))]
+
+
+def _budget(adam: Adam, sizes: Iterable[int]) -> str:
+    """The largest of the folds', which have `sizes` of training bags."""
+    budget = adam.budget(min(sizes))
+    text = f"for up to {budget.epochs} epochs"
+    if max(budget.min_epochs, budget.patience) < budget.epochs:
+        text += (
+            f", stopping past epoch {budget.min_epochs} once {budget.patience} had brought no gain"
+        )
+    return text
 
 
 def _in_a_sentence(name: str) -> str:

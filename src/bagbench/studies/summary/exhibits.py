@@ -40,7 +40,14 @@ def _on_study(folder: str, plan: SyntheticPlan) -> Exhibit:
 def _on_cohort(study: Slides, cohort: Cohort) -> Exhibit:
     kind = stand_in(cohort)
     source = _DRAWN if cohort.source == "demo" else f"The bags are {kind}." * bool(kind)
-    files = ("facts.json", "scores.csv", "summary.csv", "differences.csv", "splits.csv")
+    files = (
+        "facts.json",
+        "answer.csv",
+        "scores.csv",
+        "summary.csv",
+        "differences.csv",
+        "splits.csv",
+    )
     return Exhibit(
         f"texts/summary_slides_{cohort.name}",
         f"Slides of the cohort '{cohort.name}'",

@@ -10,6 +10,7 @@ from bagbench.config.synthetic import PAPER_MODELS
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.studies.own_cohort.texts import headline
 
 _SHORTFALLS = {"reduced": "less than the paper's budget", "modified": "settings of their own"}
 
@@ -72,30 +73,24 @@ def on_cohort(level: float, caveats: Sequence[str], **files: Any) -> list[str]:
     summary = results.of_models("summary", models).dropna(subset="mean")
     ranked = summary.sort_values("mean", ascending=False, kind="stable")
     scores, maps = (ranked[ranked["metric"] == key] for key in (metric, "patch_auroc"))
-    lines = [
-        f"{_count(len(models), 'model')} ran on {results['splits']['slide_id'].nunique():,} bags "
-        f"({results.facts.split}). Brackets hold {100 * level:g}% intervals."
-    ]
-    if rows := scores.to_dict("records"):
+    lines = [headline(results, level)]
+    if len(rows := scores.to_dict("records")) > 1:
         first, last = rows[0], rows[-1]
         tied = [name(row["model"]) for row in rows if row["mean"] == first["mean"]]
         score = f"a test {results.primary.name} of {with_interval(first)}"
-        if len(rows) == 1:
-            lines.append(f"{tied[0]} has {score}.")
-        elif len(tied) == len(rows):
+        if len(tied) == len(rows):
             lines.append(f"All have a test {results.primary.name} of {first['mean']:.3f}.")
         else:
             lead = "leads" if len(tied) == 1 else f"shares the lead with {', '.join(tied[1:])},"
             lines.append(
-                f"{tied[0]} {lead} with {score}, and {name(last['model'])} is last with "
-                f"{last['mean']:.3f}."
+                f"Of the single models, {tied[0]} {lead} with {score}, and "
+                f"{name(last['model'])} is last with {last['mean']:.3f}."
             )
             behind = [row["model"] for row in rows[len(tied) :]]
             others = dict.fromkeys([behind[0], *[FLOOR] * (FLOOR in behind)])
             leads = ", and ".join(_lead(results, first["model"], other) for other in others)
             lines.append(
-                f"It is ahead {leads}. The test bags chose this leader, which flatters it; "
-                f"validation chose {name(results.best)}."
+                f"It is ahead {leads}. The test bags chose this leader, which flatters it."
             )
     if len(maps) > 1:
         best, worst = maps.iloc[0], maps.iloc[-1]

@@ -1,0 +1,50 @@
+"""A cohort's headline: the score of choosing the model within each fold.
+
+The model with the best mean validation score would not do, as one fold's validation patients are
+another's test patients.
+"""
+
+import pandas as pd
+
+from bagbench.config.registry import FLOOR, entry
+from bagbench.scoring.resamples import Resamples
+from bagbench.tasks import Task
+
+RUN = ["model", "fold", "seed"]
+
+
+def by_validation(scores: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """The best row first. Equals go by their loss, and a ceiling comes after all that compete."""
+    told = scores["model"].map(lambda model: entry(model).told_patch_labels)
+    keys = ["told", f"val_{task.primary}", "val_loss"]
+    return scores.assign(told=told).sort_values(keys, ascending=[True, False, True])[list(scores)]
+
+
+def chosen_runs(scores: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """The rows of `scores.csv` that each fold's own validation bags pick."""
+    best = by_validation(scores, task).drop_duplicates(["fold", "seed"])
+    return best.sort_values(["fold", "seed"])
+
+
+def answer(
+    task: Task, scores: pd.DataFrame, predictions: pd.DataFrame, resamples: Resamples
+) -> pd.DataFrame:
+    """`answer.csv`: a row for each metric, with the lead over the floor if that was fitted."""
+    runs, tests = chosen_runs(scores, task), predictions[predictions["part"] == "test"]
+    chosen, floor = tests.merge(runs[RUN]), tests[tests["model"] == FLOOR]
+    rows = []
+    for name in dict.fromkeys([task.primary, *task.metrics]):
+        metric, own = task.metrics[name], resamples.of_bags(task, name, chosen)
+        row = {"metric": name, "value": own.value, "low": own.low, "high": own.high}
+        if len(floor):
+            lead = own.minus(resamples.of_bags(task, name, floor))
+            row |= {"lead": lead["difference"], "lead_low": lead["low"], "lead_high": lead["high"]}
+        folds = runs["fold"].nunique()
+        if metric.pooled:
+            scored = 0 if pd.isna(own.value) else folds
+        else:
+            scored = runs.dropna(subset=name)["fold"].nunique()
+        note = metric.undefined if scored < folds else ""
+        rows.append(row | {"folds": folds, "folds_scored": scored, "note": note})
+    columns = ["metric", "value", "low", "high", "lead", "lead_low", "lead_high"]
+    return pd.DataFrame(rows, columns=[*columns, "folds", "folds_scored", "note"])
