@@ -25,7 +25,7 @@ def auroc(labels: ArrayLike, scores: ArrayLike, times: Array | None = None) -> V
     truth, values = np.broadcast_arrays(np.asarray(labels, dtype=bool), np.asarray(scores))
     if times is not None:
         high, low = times * truth, times * ~truth
-        return ratio((high * _ranks(values, low)).sum(-1), high.sum(-1) * low.sum(-1))
+        return _ratio((high * _ranks(values, low)).sum(-1), high.sum(-1) * low.sum(-1))
     areas = np.full(values.shape[:-1], np.nan)
     defined = truth.any(axis=-1) & ~truth.all(axis=-1) & ~np.isnan(values).any(axis=-1)
     for row in map(tuple, np.argwhere(defined)):  # sorting takes a fifth of the time of ranking
@@ -36,14 +36,8 @@ def auroc(labels: ArrayLike, scores: ArrayLike, times: Array | None = None) -> V
 
 
 def macro_auroc(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> Values:
-    """The mean over K classes of the AUROC of one's probability against the rest.
-
-    A resample that misses a class takes that class's AUROC on all the bags.
-    """
-    areas = []
-    for truth, log_odds in _against_the_rest(labels, logits):
-        area = auroc(truth, log_odds, times)
-        areas.append(np.where(np.isnan(area), auroc(truth, log_odds), area))
+    """The mean over K classes of the AUROC of one's probability against the rest."""
+    areas = [auroc(truth, odds, times) for truth, odds in _against_the_rest(labels, logits)]
     return np.asarray(np.mean(areas, axis=0))
 
 
@@ -70,8 +64,8 @@ def accuracy(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -
 def balanced_accuracy(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> Values:
     """The mean of each class's accuracy, over the classes that occur."""
     correct, counts = _confidence(labels, logits)[1], _counts(labels, times)
-    each = np.array([_mean(correct, counts * np.equal(labels, k)) for k in np.unique(labels)])
-    return ratio(np.nansum(each, axis=0), np.isfinite(each).sum(axis=0))
+    each = [_mean(correct, counts * np.equal(labels, label)) for label in np.unique(labels)]
+    return np.asarray(np.mean(each, axis=0))
 
 
 def brier(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> Values:
@@ -86,7 +80,7 @@ def ece(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> Val
     """The expected calibration error, with the bags pooled in equal bins of confidence."""
     (confidence, correct), counts = _confidence(labels, logits), _counts(labels, times)
     gaps = (counts * (confidence - correct)) @ _binned(confidence)
-    return ratio(np.abs(gaps).sum(-1), counts.sum(-1))
+    return _ratio(np.abs(gaps).sum(-1), counts.sum(-1))
 
 
 def ece_by_chance(labels: ArrayLike, logits: ArrayLike) -> float:
@@ -111,10 +105,11 @@ def calibration_slope(labels: ArrayLike, logits: ArrayLike, times: Array | None 
 
     For more than two classes, it is the mean of each one's against the rest.
     """
-    slopes = [
-        _logistic_fit(truth, np.stack([odds, odds * 0 + 1], 1), 0, _counts(labels, times))[..., 0]
-        for truth, odds in _against_the_rest(labels, logits)
-    ]
+    slopes = []
+    for truth, odds in _against_the_rest(labels, logits):
+        scale = odds.std() if np.ptp(odds) else 1
+        columns = np.stack([(odds - odds.mean()) / scale, np.ones(len(odds))], axis=1)
+        slopes.append(_logistic_fit(truth, columns, 0, _counts(labels, times))[..., 0] / scale)
     return np.asarray(np.mean(slopes, axis=0))
 
 
@@ -139,8 +134,20 @@ def spearman(labels: ArrayLike, values: ArrayLike, times: Array | None = None) -
     counts = _counts(labels, times)
     middle = counts.sum(-1, keepdims=True) / 2
     first, second = (_ranks(np.asarray(side), counts) - middle for side in (labels, values))
-    own, other = ((counts * ranks**2).sum(-1) for ranks in (first, second))
-    return ratio((counts * first * second).sum(-1), np.sqrt(own * np.where(other, other, 1)))
+    if np.ptp(labels) == 0 or np.ptp(values) == 0:
+        return np.full(counts.shape[:-1], 0.0 if np.ptp(labels) else np.nan)
+    spreads = (counts * first**2).sum(-1) * (counts * second**2).sum(-1)
+    return _ratio((counts * first * second).sum(-1), np.sqrt(spreads))
+
+
+def spearman_bias(labels: ArrayLike, values: ArrayLike) -> float:
+    """Among B bags, Spearman's ρ leans towards Kendall's τ by about 3 / B (Hoeffding, 1948)."""
+    from scipy.stats import kendalltau
+
+    if (count := np.size(labels)) < 3 or np.ptp(labels) == 0 or np.ptp(values) == 0:
+        return 0.0
+    tau = kendalltau(labels, values, method="asymptotic").statistic
+    return float(3 * (tau - spearman(labels, values)) / (count - 2))
 
 
 def mae(labels: ArrayLike, values: ArrayLike, times: Array | None = None) -> Values:
@@ -149,10 +156,9 @@ def mae(labels: ArrayLike, values: ArrayLike, times: Array | None = None) -> Val
 
 def r2(labels: ArrayLike, values: ArrayLike, times: Array | None = None) -> Values:
     """The share of the labels' variance that the predictions account for."""
-    truth, counts = np.asarray(labels), _counts(labels, times)
-    varies = np.where(counts, truth, -np.inf).max(-1) > np.where(counts, truth, np.inf).min(-1)
+    truth = np.asarray(labels)
     variance = _mean(np.square(truth - _mean(truth, times)[..., None]), times)
-    return 1 - ratio(_mean(np.square(truth - values), times), variance * varies)
+    return 1 - _ratio(_mean(np.square(truth - values), times), variance * (np.ptp(truth) > 0))
 
 
 def c_index(labels: Values, risks: ArrayLike, times: Array | None = None) -> Values:
@@ -164,7 +170,7 @@ def c_index(labels: Values, risks: ArrayLike, times: Array | None = None) -> Val
         credit = (np.sign(risk[first, None] - risk) + 1) / 2
         right += (counts[..., first] @ (outlives * credit) * counts).sum(-1)
         pairs += (counts[..., first] @ outlives * counts).sum(-1)
-    return ratio(right, pairs)
+    return _ratio(right, pairs)
 
 
 def partial_nll(labels: Values, risks: ArrayLike) -> float:
@@ -175,7 +181,7 @@ def partial_nll(labels: Values, risks: ArrayLike) -> float:
     return float((at_risk - values)[events == 1].mean())
 
 
-def ratio(part: ArrayLike, whole: ArrayLike) -> Values:
+def _ratio(part: ArrayLike, whole: ArrayLike) -> Values:
     """NaN where the whole is 0."""
     return np.asarray(part / np.where(whole, whole, np.nan))
 
@@ -187,7 +193,7 @@ def _counts(labels: ArrayLike, times: Array | None) -> Values:
 def _mean(values: Array, times: Array | None) -> Values:
     if times is None:
         return np.asarray(values.mean(axis=-1))
-    return ratio((values * times).sum(-1), times.sum(-1))
+    return _ratio((values * times).sum(-1), times.sum(-1))
 
 
 def _ranks(values: Array, times: Array) -> Values:

@@ -10,12 +10,12 @@ from bagbench.config.slides import Localisation
 from bagbench.io.csv import write_csv
 from bagbench.io.formats import write_frame
 from bagbench.report.facts import Facts
-from bagbench.scoring.bootstrap import bootstrap
 from bagbench.scoring.contrasts import score_posteriors
 from bagbench.scoring.localisation import IGNORED
 from bagbench.scoring.maps import SlideMaps, write_maps
 from bagbench.scoring.new_slides import mismatch
 from bagbench.scoring.patch_truth import SlideTruth
+from bagbench.scoring.resamples import Resamples
 from bagbench.scoring.slide_scores import Run, score_model
 from bagbench.scoring.slide_summary import summarise
 from bagbench.studies.bayes_mil import tables as slide_study
@@ -54,13 +54,21 @@ def store(folder, quality, maps=None, placed=True, absolute=False):
     return runs
 
 
-def scored(runs, truths=TRUTHS):
-    return score_model(runs, truths, Localisation(), DRAWS)
+SPLITS = pd.concat(
+    SLIDES.assign(fold=fold, group=SLIDES["case_id"], part="train").assign(
+        part=lambda rows, test=test: rows["part"].mask(rows.index.isin(rows.index[test]), "test")
+    )
+    for fold, (_, test) in enumerate(FOLDS)
+)
 
 
-def test_differences_equal_a_plain_paired_bootstrap_of_patients(tmp_path):
+def scored(runs, truths=TRUTHS, level=0.95):
+    return score_model(runs, truths, Localisation(), Resamples(SPLITS, DRAWS, level))
+
+
+def test_differences_are_of_the_means_over_folds(tmp_path):
     runs = {"good": store(tmp_path, 2.0), "poor": store(tmp_path, 0.5)}
-    tables = summarise({model: scored(files) for model, files in runs.items()}, level=0.9)
+    tables = summarise({model: scored(files) for model, files in runs.items()})
     tested = SLIDES[6:]
 
     def mean_auroc(model, slides, patches):
@@ -79,17 +87,10 @@ def test_differences_equal_a_plain_paired_bootstrap_of_patients(tmp_path):
         return np.mean(values)
 
     for metric in ("auroc", "patch_auroc"):
-
-        def difference(rows, patches=metric == "patch_auroc"):
-            good, poor = (mean_auroc(model, tested.iloc[rows], patches) for model in runs)
-            return good - poor
-
-        ends = np.quantile(
-            bootstrap(difference, tested["case_id"].to_numpy(str), DRAWS), [0.05, 0.95]
-        )
+        good, poor = (mean_auroc(model, tested, metric == "patch_auroc") for model in runs)
         row = tables["differences"].set_index(["model", "metric"]).loc["good", metric]
-        expected = [difference(np.arange(18)), *ends]
-        assert row[["difference", "low", "high"]].tolist() == pytest.approx(expected)
+        assert row["low"] < row["difference"] == pytest.approx(good - poor)
+        assert row["difference"] < row["high"]
 
 
 def test_validation_chooses_the_map_and_only_the_optimistic_value_sees_the_test_set(tmp_path):
@@ -98,7 +99,7 @@ def test_validation_chooses_the_map_and_only_the_optimistic_value_sees_the_test_
         first, second = (right, wrong) if part == "test" else (wrong, right)
         return {"score": first, "score_t2": second}
 
-    tables = summarise({"clam_t": scored(store(tmp_path, 1.0, maps))}, level=0.95)
+    tables = summarise({"clam_t": scored(store(tmp_path, 1.0, maps))})
     assert tables["scores"]["patch_auroc_map"].tolist() == ["score_t2"] * 2
     summary = tables["summary"].set_index("metric")
     assert summary.loc["patch_precision", ["mean", "optimistic"]].tolist() == [0, 1]
@@ -137,12 +138,13 @@ def test_a_models_maps_and_its_quiet_share_get_paired_intervals(tmp_path):
         return {"score": score, "data_uncertainty": truth / 2, "model_uncertainty": 1.0 - truth}
 
     runs = store(tmp_path, 1.0, maps, absolute=True)
-    table = summarise({"m": scored(runs)}, level=0.95)["contrasts"]
+    table = summarise({"m": scored(runs)})["contrasts"]
     table = table.set_index(["model", "other", "metric"])[["difference", "low", "high"]]
     precise = table.loc["m data_uncertainty", "m model_uncertainty", "patch_precision"]
-    assert precise.tolist() == [1, 1, 1]
+    assert 0 < precise["low"] < precise["difference"] == precise["high"] == 1
     quiet = table.loc["m score", "nearly all", "quiet_share"]
-    assert quiet.tolist() == pytest.approx([0.8 - 0.99] * 3)
+    assert quiet["low"] < quiet["difference"] == pytest.approx(0.8 - 0.99)
+    assert quiet["high"] < 0
 
 
 def test_fig_3_scores_each_posterior_on_its_test_slides_and_pairs_them():
@@ -158,7 +160,8 @@ def test_fig_3_scores_each_posterior_on_its_test_slides_and_pairs_them():
         for kind, quality in (("gaussian", 3), ("concrete", 0))
         for seed in (0, 1)
     }
-    numbers, paired = score_posteriors(pd.concat(frames.values()), DRAWS, 0.9)
+    splits = frames["gaussian", 0].assign(group=SLIDES["case_id"]).replace({"val": "train"})
+    numbers, paired = score_posteriors(pd.concat(frames.values()), splits, DRAWS, 0.9)
     tests = {run: frame[6:] for run, frame in frames.items()}
     losses = [log_loss(test["label"], expit(test["logit"])) for test in tests.values()]
     assert numbers["nll"].tolist() == pytest.approx(losses)
@@ -166,12 +169,10 @@ def test_fig_3_scores_each_posterior_on_its_test_slides_and_pairs_them():
     assert numbers["accuracy"].tolist() == pytest.approx(right.mean(axis=1))
 
     leads = right[:2] - right[2:]
-    draws = bootstrap(
-        lambda rows: leads[:, rows].mean(), SLIDES["case_id"][6:].to_numpy(str), DRAWS
-    )
-    expected = [leads.mean(), *np.quantile(draws, [0.05, 0.95]), *sorted(leads.mean(axis=1))]
     row = paired.set_index(["model", "metric"]).loc["gaussian", "accuracy"]
-    assert row.drop("other").tolist() == pytest.approx(expected)
+    expected = [leads.mean(), *sorted(leads.mean(axis=1))]
+    assert row[["difference", "lowest_seed", "highest_seed"]].tolist() == pytest.approx(expected)
+    assert row["low"] < leads.mean() < row["high"]
 
 
 def test_partly_outlined_slides_count_for_classification_only(tmp_path):
@@ -207,7 +208,7 @@ CLEAN = {s: t for s, t in TRUTHS.items() if not t.count}
     ],
 )
 def test_a_cell_is_defined_or_empty_with_the_reason(tmp_path, stored, truths, empty, reason):
-    tables = summarise({"clam": scored(store(tmp_path, 1.0, **stored), truths)}, level=0.95)
+    tables = summarise({"clam": scored(store(tmp_path, 1.0, **stored), truths)})
     assert tables["summary"]["mean"].isna().sum() == empty
     _, shown = slide_study.intervals(**study_of(tmp_path, tables))
     assert (shown.iloc[0] == "").sum() == empty
@@ -230,7 +231,7 @@ def ranked(tmp_path_factory):
     """Results in which CLAM-T localises far better than CLAM, and SDPR far worse than Vis."""
     folder = tmp_path_factory.mktemp("ranked")
     quality = {"clam": 0.1, "clam_t": 9.0, "bayes_mil_vis": 8.0, "bayes_mil_sdpr": 0.2}
-    return summarise({m: scored(store(folder, q)) for m, q in quality.items()}, level=0.95)
+    return summarise({m: scored(store(folder, q)) for m, q in quality.items()})
 
 
 def test_published_values_and_verdicts_are_for_a_complete_camelyon16_alone(tmp_path, ranked):

@@ -7,15 +7,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import softmax
+from scipy.optimize import brentq
+from scipy.special import expit, softmax
 from scipy.stats import rankdata
 from sklearn import metrics as sk
+from sklearn.linear_model import LogisticRegression
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.nonparametric import nelson_aalen_estimator
 from sksurv.util import Surv
 
 from bagbench import metrics
 from bagbench.scoring.bootstrap import Interval
+from bagbench.tasks import TWO_CLASSES
 from tests.slide_study.test_scoring import scored, store, summarise
 from tests.tasks.cohorts import TASKS, planted
 
@@ -23,7 +26,7 @@ SEEDS = st.integers(0, 1000)
 
 
 def values(task, labels, outputs):
-    return {name: m.function(labels, outputs) for name, m in TASKS[task].metrics.items()}
+    return {name: float(m.function(labels, outputs)) for name, m in TASKS[task].metrics.items()}
 
 
 @given(SEEDS, st.integers(3, 6))
@@ -34,8 +37,11 @@ def test_classes_with_ties(seed, count):
     chances, guesses = softmax(logits, axis=1), logits.argmax(axis=1)
     bins = np.ceil(chances.max(axis=1) * 15)
     gaps = chances.max(axis=1) - (guesses == labels)
-    assert values("classes", labels, logits) == pytest.approx(
+    found = values("classes", labels, logits)
+    del found["calibration_slope"], found["calibration_intercept"]
+    assert found == pytest.approx(
         {
+            "brier": sk.brier_score_loss(labels, chances),
             "accuracy": sk.accuracy_score(labels, guesses),
             "balanced_accuracy": sk.balanced_accuracy_score(labels, guesses),
             "auroc": sk.roc_auc_score(labels, chances, multi_class="ovr"),
@@ -95,15 +101,56 @@ def test_survival_trains_on_the_nelson_aalen_baseline_a_bag_at_a_time():
     assert task.loss(torch.tensor([500.0]), torch.tensor([[1.0, 0.0]])).isfinite()
 
 
+@given(SEEDS, st.sampled_from([0.01, 1, 30]), st.sampled_from([-6, 0, 2]))
+def test_calibration_is_that_of_logistic_regression(seed, scale, shift):
+    generator = np.random.default_rng(seed)
+    truth = generator.normal(size=200)
+    labels, logits = generator.random(200) < expit(truth), scale * truth + shift
+    fit = LogisticRegression(C=np.inf, tol=1e-10).fit(truth[:, None], labels)
+    intercept = brentq(lambda added: expit(logits + added).mean() - labels.mean(), -99, 99)
+    assert metrics.calibration_slope(labels, logits) == pytest.approx(fit.coef_[0, 0] / scale, 1e-4)
+    assert metrics.calibration_intercept(labels, logits) == pytest.approx(intercept, abs=1e-6)
+    assert metrics.brier(labels, logits) == pytest.approx(
+        sk.brier_score_loss(labels, expit(logits))
+    )
+
+
+@pytest.mark.parametrize("logits", [[-2, -1, 1, 2], [-90, -60, 70, 80], [0.3] * 4, [0] * 4])
+def test_parted_classes_and_constant_answers_have_no_calibration_slope(logits):
+    assert np.isnan(metrics.calibration_slope([0, 0, 1, 1], logits))
+
+
+def test_calibration_of_many_classes_finds_too_sure_a_model_and_its_most_misjudged_class():
+    generator = np.random.default_rng(0)
+    logits = generator.normal(size=(20_000, 3))
+    labels = (logits + generator.gumbel(size=logits.shape)).argmax(axis=1)
+    assert metrics.calibration_slope(labels, logits) == pytest.approx(1, abs=0.04)
+    assert metrics.calibration_slope(labels, 2 * logits) == pytest.approx(0.5, abs=0.04)
+    shifted = logits + np.array([0, 0, 0.7])
+    assert metrics.calibration_intercept(labels, shifted) == pytest.approx(-0.7, abs=0.07)
+
+
+@given(SEEDS, st.sampled_from(["two", *TASKS]))
+def test_counting_a_bag_several_times_is_repeating_it(seed, kind):
+    generator, task = np.random.default_rng(seed), TASKS.get(kind, TWO_CLASSES)
+    labels = planted(45, seed)[1].get(kind, np.arange(45) % 2)
+    outputs = generator.normal(size=(45, task.outputs)).round(1).squeeze()
+    times = generator.poisson(2, (2, 45))
+    for name, metric in task.metrics.items():
+        if (kind, name) != ("classes", "calibration_intercept"):  # all the bags choose its class
+            each = [metric.function(labels.repeat(t, 0), outputs.repeat(t, 0)) for t in times]
+            assert metric.function(labels, outputs, times) == pytest.approx(
+                np.array(each), abs=1e-6
+            ), name
+
+
 @pytest.mark.parametrize("quality", [0.1, 1.0, 2.0, 6.0])
-def test_every_interval_holds_its_estimate_and_eces_is_about_it(tmp_path, quality):
-    measures = {"a": scored(store(tmp_path, quality)), "b": scored(store(tmp_path, 0.5))}
-    tables = summarise(measures, level=0.5)
+def test_every_interval_holds_its_estimate(tmp_path, quality):
+    qualities = {"a": quality, "b": 0.5}
+    tables = summarise({m: scored(store(tmp_path, q), level=0.5) for m, q in qualities.items()})
     for name, centre in (("summary", "mean"), ("differences", "difference")):
         rows = tables[name].dropna(subset=centre)
         assert rows[centre].between(rows["low"], rows["high"]).all()
-    own = measures["a"]
-    assert own["draws"]["ece"].median() == pytest.approx(own["scores"]["ece"].mean())
 
 
 def test_an_interval_that_is_not_defined_stays_so():

@@ -74,4 +74,4 @@ def run_in(folder, config, *targets):
     """The same in a folder, where a target may also be a named one."""
     with contextlib.chdir(folder):
         plan = Plan(config)
-        run(config, [f for t in targets for f in ([t] if "." in t else plan.target(t))])
+        run(config, [f for t in targets for f in ([t] if {".", "/"} & set(t) else plan.target(t))])

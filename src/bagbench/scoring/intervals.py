@@ -16,8 +16,11 @@ from bagbench.tasks import Metric
 
 DIFFERENCE = ["difference", "low", "high", "lowest_seed", "highest_seed"]
 
-_SHARED_NOISE = 0.6
-_PRIOR = 0.25  # the weight, in cases, of the sample size that a perfect score is judged by
+# When two groups each train the model that tests the other, luck that suits one suits both. At
+# chance, that adds this share to the variance; it fades as the signal outgrows the luck.
+_SHARED_LUCK = 0.7
+_FADES = 2.5  # standard errors from chance, at which half of it is left
+_PRIOR = 0.25  # cases' worth of belief in `Sample.cases`, which is all that a perfect score has
 
 
 @dataclass(frozen=True)
@@ -57,38 +60,41 @@ class Estimate:
 def interval(
     metric: Metric, value: float, draws: NDArray[np.float64], sample: Sample, level: float
 ) -> tuple[float, float]:
-    draws = draws[np.isfinite(draws)]
-    bottom, top = metric.limits
-    if math.isnan(value):
-        return math.nan, math.nan
+    """Its ends lie within the metric's limits, and are those limits if one group is all there is."""
+    (bottom, top), draws = metric.limits, draws[np.isfinite(draws)]
     if sample.groups < 1.5 or len(draws) < 2:
         return bottom, top
-    freedom = sample.groups - 1
-    error = draws.std(ddof=1) * math.sqrt(sample.groups / freedom)
-    t = float(stdtrit(freedom, (1 + level) / 2))
-    noise = 1.0
-    if metric.chance is not None:
-        noise = 1 - min(1, abs(value - metric.chance) / (top - metric.chance))
-    t *= math.sqrt(1 + _SHARED_NOISE * sample.reciprocity * noise)
+    error = draws.std(ddof=1) * math.sqrt(sample.groups / (sample.groups - 1))
+    t = float(stdtrit(sample.groups - 1, (1 + level) / 2))
+
+    def widened(luck: float = 0.5) -> float:
+        return t * math.sqrt(1 + _SHARED_LUCK * sample.reciprocity * luck)
+
     if math.isinf(bottom) and math.isinf(top):
-        return value - t * error, value + t * error
-    if math.isinf(top - bottom):  # on a log scale of the distance from the one limit
+        return value - widened() * error, value + widened() * error
+    if math.isinf(span := top - bottom):  # symmetric in the log of the distance from the one limit
         limit = top if math.isinf(bottom) else bottom
-        stretch = math.exp(min(t * error / abs(value - limit), 50)) if value != limit else 1
-        low, high = sorted(limit + (value - limit) * factor for factor in (stretch, 1 / stretch))
+        factor = math.exp(min(widened() * error / abs(value - limit), 50)) if value != limit else 1
+        low, high = sorted(limit + (value - limit) * f for f in (factor, 1 / factor))
         return low, high
-    span = top - bottom
-    low, high = _wilson(min(max((value - bottom) / span, 0), 1), error / span, sample.cases, t)
-    return min(value, bottom + span * low), max(value, bottom + span * high)
 
+    # Wilson's interval for the sample size that has this standard error (Kott and Carr, 1997).
+    share = min(max((value - bottom) / span, 0), 1)
+    size = share * (1 - share) + _PRIOR / sample.cases
+    size /= (error / span) ** 2 + _PRIOR / sample.cases**2
 
-def _wilson(share: float, error: float, cases: float, t: float) -> tuple[float, float]:
-    """Wilson's interval, for the sample size that has this standard error (Kott and Carr, 1997)."""
-    size = (share * (1 - share) + _PRIOR / cases) / (error**2 + _PRIOR / cases**2)
-    pull = t**2 / size
-    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = ((share + pull / 2 + side) / (1 + pull) for side in (-half, half))
-    return max(low, 0), min(high, 1)
+    def end(side: int) -> float:
+        """The luck is that of a true score at the end itself, so the two are found by turns."""
+        luck = 0.5
+        for _ in range(4):
+            pull = widened(luck) ** 2 / size
+            reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
+            place = bottom + span * (share + pull / 2 + side * reach) / (1 + pull)
+            if metric.chance is not None:
+                luck = 1 / (1 + 4 * size * ((place - metric.chance) / (span * _FADES)) ** 2)
+        return min(max(place, bottom), top)
+
+    return min(end(-1), value), max(end(1), value)
 
 
 def _correlation(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:

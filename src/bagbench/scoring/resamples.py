@@ -9,10 +9,13 @@ import pandas as pd
 
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
-from bagbench.metrics import ratio
 from bagbench.scoring.intervals import Estimate, Sample, interval
 from bagbench.tasks import Metric, Task
 from bagbench.tasks.base import Array
+
+# A resample moves each group's weight only so far from 1, and its score is carried on from there.
+# Then no small fold loses a class, and the pairs behind a rank metric do not count thrice.
+_DAMPING = 0.3
 
 
 class Scored(NamedTuple):
@@ -35,7 +38,7 @@ class Resamples:
         groups, places = np.unique(list(group_of.values()), return_inverse=True)
         self._place, count = dict(zip(group_of, places, strict=True)), len(groups)
         times = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
-        self._times = times.astype(float)
+        self._times = 1 + _DAMPING * (times - 1)
         self._reciprocity = _reciprocity(splits)
 
     def of_bags(self, task: Task, name: str, tests: pd.DataFrame) -> Estimate:
@@ -54,40 +57,42 @@ class Resamples:
             )
             for at in parts
         ]
-        noises = [metric.noise(labels[at], outputs[at]) for at in parts] if metric.noise else [0]
-        return self.estimate(metric, runs, float(np.mean(noises)))
+        biases = [metric.bias(labels[at], outputs[at]) for at in parts] if metric.bias else [0]
+        return self.estimate(metric, runs, float(np.mean(biases)))
 
-    def estimate(self, metric: Metric, runs: Sequence[Scored], noise: float = 0) -> Estimate:
-        """The mean over the runs that have a value. Few bags alone may raise it by `noise`.
+    def estimate(self, metric: Metric, runs: Sequence[Scored], bias: float = 0) -> Estimate:
+        """The mean over the runs that have a value. Its interval also holds it less `bias`.
 
         In a resample, a run weighs as many of its scarce bags as were drawn. So the spread between
         folds counts too, and is all that there is when a fold has one hospital or one event.
         """
         values, drawn, weights = [], [], []
-        scarce = np.zeros(self._times.shape[1])
-        patients: tuple[set[str], set[str]] = set(), set()
+        influence, patients, scarce = np.zeros(self._times.shape[1]), set(), set()
         for run in runs:
             groups = [self._place[case] for case in run.cases]
             times = self._times[:, groups]
             scores = run.statistic(np.vstack([np.ones(len(groups)), times]))
             values.append(scores[0])
             if not np.isnan(scores[0]):
-                drawn.append(np.nan_to_num(scores[1:]))
-                weights.append(times[:, run.scarce].mean(axis=1) * np.isfinite(scores[1:]))
-                share = np.where(run.scarce, 1 / run.scarce.sum(), 1 / max(1, (~run.scarce).sum()))
-                scarce += np.bincount(groups, share, len(scarce))
-                patients[0].update(run.cases)
-                patients[1].update(run.cases[run.scarce])
+                drawn.append(scores[1:])
+                weights.append(times[:, run.scarce].mean(axis=1))
+                sides = run.scarce.astype(int)  # the scarce bags weigh as much as all others
+                influence += np.bincount(groups, 1 / np.bincount(sides)[sides], len(influence))
+                patients.update(run.cases)
+                scarce.update(run.cases[run.scarce])
         each = pd.Series(values, [run.seed for run in runs], float)
+        value, seeds = each.mean(), each.groupby(level=0).mean()
         if not drawn:
-            return Estimate(np.nan, np.nan, np.nan, np.full(len(self._times), np.nan), each[:0])
-        draws = ratio(np.multiply(drawn, weights).sum(axis=0), np.sum(weights, axis=0))
-        equal_groups = scarce.sum() ** 2 / np.square(scarce).sum()  # Kish's
-        cases = min(len(patients[0]), 2 * len(patients[1]))
-        sample = Sample(equal_groups, cases, self._reciprocity)
-        low, high = interval(metric, each.mean(), draws, sample, self._level)
-        low = max(low - noise, metric.limits[0])
-        return Estimate(each.mean(), low, high, draws, each.groupby(level=0).mean())
+            return Estimate(value, value, value, np.full(len(self._times), value), seeds)
+        draws = value + (np.average(drawn, axis=0, weights=weights) - value) / _DAMPING
+        sample = Sample(
+            groups=influence.sum() ** 2 / np.square(influence).sum(),  # Kish's effective number
+            cases=min(len(patients), 2 * len(scarce)),
+            reciprocity=self._reciprocity,
+        )
+        low, high = interval(metric, value, draws, sample, self._level)
+        low, high = np.clip([min(low, low - bias), max(high, high - bias)], *metric.limits)
+        return Estimate(value, low, high, draws, seeds)
 
 
 def read_splits(path: StrPath) -> pd.DataFrame:

@@ -29,7 +29,7 @@ class Metric:
     limits: tuple[float, float] = (0, 1)
     chance: float | None = None  # for a metric of ranks, what random outputs get
     pooled: bool = False  # whether it is of all folds' test bags together, and no mean of folds
-    noise: Callable[[Array, Array], float] | None = None  # by how much few bags alone raise it
+    bias: Callable[[Array, Array], float] | None = None  # how far few bags alone may raise it
     undefined: str = "a class has no test bag"  # why it can lack a value
 
     @property

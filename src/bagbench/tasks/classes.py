@@ -205,7 +205,7 @@ def _calibration(ece_label: str, largest_brier: float) -> dict[str, Metric]:
     pooled = partial(Metric, pooled=True)
     unbounded, parted = (-np.inf, np.inf), "the log-odds are all alike, or part the classes wholly"
     return {
-        "ece": pooled(ece_label, metrics.ece, True, noise=metrics.ece_by_chance),
+        "ece": pooled(ece_label, metrics.ece, True, bias=metrics.ece_by_chance),
         "brier": pooled("Brier score", metrics.brier, True, (0, largest_brier)),
         "calibration_slope": pooled(
             "Calibration slope", metrics.calibration_slope, None, unbounded, undefined=parted

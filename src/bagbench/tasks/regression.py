@@ -70,7 +70,13 @@ class Regression(Task):
         alike = "the test bags all have one label"
         return {
             "spearman": Metric(
-                "Spearman’s ρ", metrics.spearman, False, (-1, 1), 0, undefined=alike
+                "Spearman’s ρ",
+                metrics.spearman,
+                False,
+                (-1, 1),
+                0,
+                bias=metrics.spearman_bias,
+                undefined=alike,
             ),
             "mae": Metric("Mean absolute error", metrics.mae, True, (0, np.inf)),
             "r2": Metric("R²", metrics.r2, False, (-np.inf, 1), pooled=True, undefined=alike),

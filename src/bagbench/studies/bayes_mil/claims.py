@@ -58,7 +58,7 @@ class Evidence:
             rows = table[(table[["model", "other", "metric"]] == key).all(axis=1)]
             if len(rows):
                 return _Lead(what, *rows[DIFFERENCE].iloc[0])
-        return _Lead(what, *[np.nan] * len(paired.COLUMNS))
+        return _Lead(what, *[np.nan] * len(DIFFERENCE))
 
     def beats(self, model: str, others: Iterable[str], metrics: Iterable[str]) -> list[_Lead]:
         return [
