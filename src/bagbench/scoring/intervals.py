@@ -18,7 +18,7 @@ DIFFERENCE = ["difference", "low", "high", "lowest_seed", "highest_seed"]
 
 # When two groups each train the model that tests the other, luck that suits one suits both. At
 # chance, that adds this share to the variance; it fades as the signal outgrows the luck.
-_SHARED_LUCK = 0.7
+_SHARED_LUCK = 0.6
 _FADES = 2.5  # standard errors from chance, at which half of it is left
 _PRIOR = 0.25  # cases' worth of belief in `Sample.cases`, which is all that a perfect score has
 
@@ -60,7 +60,7 @@ class Estimate:
 def interval(
     metric: Metric, value: float, draws: NDArray[np.float64], sample: Sample, level: float
 ) -> tuple[float, float]:
-    """Its ends lie within the metric's limits, and are those limits if one group is all there is."""
+    """Its ends lie within the metric's limits, and are those limits if there is but one group."""
     (bottom, top), draws = metric.limits, draws[np.isfinite(draws)]
     if sample.groups < 1.5 or len(draws) < 2:
         return bottom, top
