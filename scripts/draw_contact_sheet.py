@@ -5,4 +5,5 @@ from bagbench.cohorts.listing import read_slides
 from bagbench.studies.own_cohort.contact_sheet import draw_contact_sheet
 
 with running(globals()) as job:
-    draw_contact_sheet(job.output, read_slides(job.input.slides), Path(job.input.slides).parent)
+    slides, folder = read_slides(job.input.slides), Path(job.input.slides).parent
+    draw_contact_sheet(job.output, slides, folder, job.params.named)

@@ -94,6 +94,18 @@ def test_it_fails_when_only_bayes_overlaps(verify, rows):
         verify(rows)
 
 
+def test_an_answer_is_compared_only_if_it_was_chosen_among_the_same_runs(tmp_path):
+    def run(name, models, value):
+        scores = "model,fold,seed,auroc\n" + "".join(f"{m},0,0,0.7\n" for m in models)
+        files = {"scores.csv": scores, "answer.csv": f"metric,value\nauroc,{value}\n"}
+        return export(tmp_path / name, "", {f"slides/c/{f}": text for f, text in files.items()})
+
+    old, found = run("old", "ab", 0.7), tmp_path / "found.csv"
+    for models, differences in (("ab", ["metric=auroc"]), ("a", [])):
+        compare(old, run(models, models, 0.6), 0.01, found, whole=False)
+        assert pd.read_csv(found)["row"].tolist() == differences
+
+
 def test_handcrafted_models_count_only_in_a_run_that_trains_nothing(verify):
     both = {"synthetic/handcrafted.csv": "model,r,delta,test_auroc\na,3,2.0,0.8\n"}
     assert "handcrafted.csv: 1 of 1 rows compared" in verify("", both=both)
@@ -111,7 +123,7 @@ def test_verdicts_are_compared_when_they_rest_on_the_same_runs(verify):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "Upgrade bagbench"),
+        ({"version": 3}, "Upgrade bagbench"),
         ({"files": {"synthetic/predictions/../../../x": ""}}, "it lists the path"),
         ({"files": {"/synthetic/x": ""}}, "it lists the path"),
         ({"files": {SCORES: "0" * 64}}, "does not match its digest"),

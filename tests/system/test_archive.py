@@ -52,9 +52,21 @@ def test_a_reader_redraws_everything_from_the_archive_alone(baseline, snakemake,
     assert all(re.match("unpack|draw|tabulate|word|write", rule) for rule in rules)
     assert "Nothing to be done" in snakemake(tmp_path, "--config", f"redraw={archive}").stdout
     (tmp_path / "results/small-redrawn").rename(tmp_path / "results/small")
-    exhibits = ("figures/*", "tables/*")
-    assert contents(tmp_path, *exhibits) == contents(baseline, *exhibits)
+    now, then = (contents(folder, "figures/*", "tables/*") for folder in (tmp_path, baseline))
+    assert now.keys() == then.keys()
+    with_ids = ("tables/report_lung_errors.", "tables/cohort_summary.")
+    assert all(name.startswith(with_ids) for name in now if now[name] != then[name])
     assert (tmp_path / "results/small/index.html").is_file()
+
+
+def test_no_way_of_running_again_touches_the_key(finished, snakemake):
+    out, settings = finished / "results/small", ("--configfile", "settings.yaml")
+    before = contents(finished, "pseudonyms.*", "archive.zip")
+    snakemake(finished, "export", "--forcerun", "write_archive", *settings)
+    assert contents(finished, "pseudonyms.*", "archive.zip") == before
+    snakemake(finished, "export", "--delete-all-output", *settings)
+    assert not (out / "archive.zip").exists()
+    assert (out / "pseudonyms.key").read_bytes() == before["pseudonyms.key"]
 
 
 def test_verify_never_overwrites_its_reference(finished, snakemake):

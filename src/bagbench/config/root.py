@@ -40,6 +40,14 @@ class Verify(Section):
     whole: bool = Field(False, description="Fail also on a row that only one side has.")
 
 
+class Export(Section):
+    ids: Literal["pseudonyms", "keep"] = Field(
+        "pseudonyms",
+        description="What an archive calls your slides and patients. Public sources keep their "
+        "ids.",
+    )
+
+
 class Config(Section):
     name: FolderName = Field("run", description="Outputs go under `results/<name>/`.")
     fit: Fit = Fit()
@@ -48,6 +56,7 @@ class Config(Section):
     slides: Slides | None = Field(None, description="The slide study; off if left out.")
 
     # These say what to do with an archive, so they are no part of a run's resolved settings.
+    export: Export = Field(Export(), exclude=True)
     verify: Verify = Field(Verify(), exclude=True)
     redraw: str | None = Field(
         None, exclude=True, description="An archive to draw from; its settings replace all others."

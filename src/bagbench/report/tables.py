@@ -57,12 +57,24 @@ def write_table(
     outputs: Sequence[StrPath], numbers: pd.DataFrame, shown: pd.DataFrame | None = None
 ) -> None:
     """Write a table to each output by its suffix. `shown`, if given, is the form for people."""
-    text = _as_text(numbers if shown is None else shown)
     for output in map(Path, outputs):
         if output.suffix == ".csv":
             write_csv(output, numbers)
         else:
-            write_text(output, {".md": _markdown, ".tex": _latex}[output.suffix](text))
+            write_text(output, table_text(output.suffix, numbers if shown is None else shown))
+
+
+def table_text(suffix: str, frame: pd.DataFrame) -> str:
+    return {".md": _markdown, ".tex": _latex}[suffix](_as_text(frame))
+
+
+def read_markdown(path: Path) -> pd.DataFrame:
+    """The text of a table that `write_table` wrote."""
+    lines = path.read_text(encoding="utf-8").splitlines()
+    header, _, *body = [
+        [re.sub(r"\\(.)", r"\1", cell) for cell in line[2:-2].split(" | ")] for line in lines
+    ]
+    return pd.DataFrame(body, columns=header)
 
 
 def _as_text(frame: pd.DataFrame) -> list[list[str]]:

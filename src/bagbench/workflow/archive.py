@@ -13,8 +13,9 @@ from typing import Any, Self
 
 from bagbench.io.atomic import StrPath, atomic_path, write_bytes
 from bagbench.io.errors import InputError
+from bagbench.report.privacy import private_cohorts
 
-VERSION = 1
+VERSION = 2  # has pseudonyms, and no paths or unused columns
 LARGEST_MEMBER = 2**30  # bytes, unpacked
 
 _MANIFEST = "manifest.json"
@@ -31,27 +32,33 @@ _LETTER = r"\w%\u00a0-\U0010ffff"  # `\w` leaves out the vowel signs of many scr
 _PLAIN_PATH = re.compile(rf"\w[{_LETTER}.+~-]*(/[{_LETTER}][{_LETTER}.+~-]*)*")
 
 
-def write_archive(path: StrPath, provenance: StrPath, own_models: Mapping[str, list[str]]) -> None:
+def write_archive(
+    path: StrPath, provenance: StrPath, own_models: Mapping[str, list[str]], keep_ids: bool = False
+) -> None:
     """Archive the files that `provenance` lists, so that no stale file of the folder gets in.
 
     `own_models` has the base classes of each user's model, whose code a reader will not have.
     """
+    from bagbench.workflow.export import Export  # most plans do without pandas
+
     root, made = Path(provenance).parent, json.loads(Path(provenance).read_bytes())
     listed = [*made["files"], *made["unrecorded"], "provenance.json"]
     names = [name for name in listed if _RESULTS.fullmatch(name) or _VERDICTS.fullmatch(name)]
     names = [name for name in names if not _is_replicate(name, made["settings"])]
-    digests = {}
+    if deleted := [name for name in names if not (root / name).is_file()]:
+        raise InputError(f"{root / deleted[0]} has been deleted. Ask for it by its path first.")
+    private = set() if keep_ids else private_cohorts(made["settings"])
+    export, digests = Export(root, made, private), {}
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
 
         def add(name: str, content: bytes) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated
 
-        for name in sorted(names):
-            if not (root / name).is_file():
-                raise InputError(f"{root / name} has been deleted. Ask for it by its path first.")
-            add(name, content := (root / name).read_bytes())
+        for name, content in export.members(sorted(names)):
+            add(name, content)
             digests[name] = hashlib.sha256(content).hexdigest()
-        manifest = {"format": "archive", "version": VERSION, "settings": made["settings"]}
+        manifest = {"format": "archive", "version": VERSION, "pseudonymous": sorted(private)}
+        manifest["settings"] = export.provenance["settings"]
         manifest |= {"own_models": own_models, "files": digests}
         add(_MANIFEST, json.dumps(manifest, indent=1).encode())
 

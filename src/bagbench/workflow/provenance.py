@@ -8,7 +8,7 @@ from typing import Any
 
 from bagbench.io.atomic import StrPath, write_text
 
-VERSION = 1
+VERSION = 2  # in an archive, names and paths may be withheld
 
 
 def write_provenance(path: StrPath, results: Iterable[str], settings: Mapping[str, Any]) -> None:

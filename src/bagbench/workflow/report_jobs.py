@@ -12,6 +12,7 @@ from bagbench.config.root import Config
 from bagbench.io.errors import InputError
 from bagbench.io.names import encode
 from bagbench.report.exhibit import SUFFIXES, Chapter, Exhibit
+from bagbench.report.privacy import shared_sentences
 from bagbench.workflow.archive import Archive
 from bagbench.workflow.cohort_files import Cohorts
 from bagbench.workflow.jobs import BY_OWN_RULE, LOCALLY, Given, Needs, Stage, one_of, planned, stage
@@ -76,7 +77,7 @@ class ReportJobs:
     def write_config(self) -> Needs:
         return Needs(params={"settings": self._settings.model_dump(mode="json")})
 
-    @stage(1, LOCALLY, page="index.html")
+    @stage(2, LOCALLY, page="index.html")
     def write_index(self) -> Needs:
         files = [file for exhibit in self.exhibits for file in exhibit.files]
         chapters = [
@@ -96,13 +97,13 @@ class ArchiveJobs:
     def __init__(self, settings: Config, results: Sequence[str], root: str) -> None:
         self._settings, self._results, self._root = settings, results, root
 
-    @stage(1, LOCALLY, provenance="provenance.json")
+    @stage(2, LOCALLY, provenance="provenance.json")
     def write_provenance(self) -> Needs:
         return Needs(
             {"results": self._results}, {"settings": self._settings.model_dump(mode="json")}
         )
 
-    @stage(1, LOCALLY, archive="archive.zip")
+    @stage(2, LOCALLY, archive="archive.zip")
     def write_archive(self) -> Needs:
         settings = self._settings
         studies = [study for study in (settings.synthetic, settings.gap, settings.slides) if study]
@@ -114,10 +115,11 @@ class ArchiveJobs:
         own = sorted({model for models in lists for model in models if is_own(model)})
         bases = {name: sorted(base_names(name, Path.cwd())) for name in own}
         return Needs(
-            {"provenance": "provenance.json", "results": self._results}, {"own_models": bases}
+            {"provenance": "provenance.json", "results": self._results},
+            {"own_models": bases, "keep_ids": settings.export.ids == "keep"},
         )
 
-    @stage(2, LOCALLY, differences="verification.csv", coverage="compared.csv")
+    @stage(3, LOCALLY, differences="verification.csv", coverage="compared.csv")
     def compare_archives(self) -> Needs:
         wanted = self._settings.verify
         if wanted.archive is None:
@@ -149,9 +151,9 @@ class CheckJobs:
 
     @stage(1, LOCALLY, script="write_paragraphs", text="texts/check.txt")
     def describe_cohorts(self) -> Needs:
-        return Needs(
-            params={"paragraphs": [" ".join(lines) for lines in self._forms(short_form, plan=True)]}
-        )
+        """For the page and the archive, so it has only the sentences that name nobody."""
+        forms = self._forms(_shared_form, plan=True)
+        return Needs(params={"paragraphs": [" ".join(lines) for lines in forms]})
 
     @stage(1, BY_OWN_RULE)
     def check(self) -> Needs:
@@ -183,6 +185,12 @@ class CheckJobs:
         for name in slides.studied if plan else ():
             slides.folds_of(name)
         return [form(cohorts, slides, name) for name in names]
+
+
+def _shared_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
+    head, *rest = short_form(cohorts, jobs, name)
+    splits = [line for line in rest if line.startswith("Splits: ")]
+    return [head, *shared_sentences([line for line in rest if line not in splits]), *splits]
 
 
 def unpacking(archive: Archive) -> Stage:

@@ -23,6 +23,7 @@ _TABLES = {
     r"synthetic/handcrafted\.csv": ["model", "r", "delta"],
     r"gap/assumptions/aurocs\.csv": ["model", "test", "n", "seed"],
     r"slides/[^/]+/scores\.csv": ["model", "fold", "seed"],
+    r"slides/[^/]+/answer\.csv": ["metric"],
     r"slides/[^/]+/learning_curve\.csv": ["model", "size", "fold", "seed"],
     r"tables/.+_claims\.csv": ["claim"],
 }
@@ -68,7 +69,7 @@ def compare(
                 covered.append((name, row, _NEW if old is None else _ARCHIVED, None))
                 states = ("missing", "present") if old is None else ("present", "missing")
                 found += [(name, row, "", *states, None)] * whole
-            elif "verdict" in old and not whole and _is_on_other_runs(name, old, new, unequal):
+            elif not whole and _is_on_other_runs(name, old, new, unequal):
                 covered.append((name, row, _OTHER_GROUNDS, None))
             else:
                 changes = list(_changes(old, new))
@@ -88,8 +89,12 @@ def report(differences: StrPath, coverage: StrPath, tolerance: float) -> None:
     for name, table in rows.groupby("table"):
         _log.info("%s: %s.", name, _account(table))
     compared = rows[rows["status"] == _COMPARED]
+    if compared["table"].str.startswith("slides/").any():
+        _log.info("These need no ids and no key. No single slide's prediction is compared.")
     # The Bayes estimator and the handcrafted models come unasked, so they vouch for no fit.
-    ours = rows[(rows["status"] != _ARCHIVED) & ~rows["row"].str.match("model=bayes,|claim=")]
+    ours = rows[
+        (rows["status"] != _ARCHIVED) & ~rows["row"].str.match("model=bayes,|claim=|metric=")
+    ]
     trained = ours[ours["table"] != _HANDCRAFTED]
     if _COMPARED not in set((trained if len(trained) else ours)["status"]):
         raise InputError(
@@ -129,7 +134,11 @@ def _tables(archive: Archive) -> Tables:
 
 
 def _is_on_other_runs(name: str, old: Row, new: Row, unequal: set[str]) -> bool:
-    """Whether two verdicts may differ by right. `unequal` are the tables with other rows."""
+    """Whether two verdicts or answers may differ by right. `unequal` tables have other rows."""
+    if name.endswith("/answer.csv"):
+        return name.replace("/answer.csv", "/scores.csv") in unequal
+    if "verdict" not in old:
+        return False
     study = name.removeprefix("tables/").removesuffix("_claims.csv").replace("_", "/", 1)
     if unequal & {f"{study}/scores.csv", f"{study}/handcrafted.csv"}:
         return True

@@ -107,15 +107,16 @@ def _chosen(tested: pd.DataFrame, named: Sequence[str]) -> pd.DataFrame:
     return pd.concat(medians)
 
 
-def read_examples(path: StrPath) -> list[Example]:
-    """Negative slides first. There are none if the bags have no positions."""
+def read_examples(path: StrPath, named: bool) -> list[Example]:
+    """Negative slides first, by number unless `named`. Bags without positions give none."""
     frame, details = read_frame(path, "examples")
     examples, ranked = [], details["version"] > 1
-    for facts in details["scenes"]:
+    for index, facts in enumerate(details["scenes"], start=1):
+        title = facts["title"].replace(facts["slide_id"], f"Slide {index}", 1)
         maps = frame[frame["slide_id"] == facts["slide_id"]]
         scene = Scene.from_json(facts, maps[["x", "y"]].to_numpy())
         if not ranked:
             scores = [column for column in maps if str(column).endswith(f" {SCORE}")]
             maps = maps.assign(**{str(c): scaled_together([maps[c].to_numpy()])[0] for c in scores})
-        examples.append(Example(facts["title"], scene, maps, ranked))
+        examples.append(Example(facts["title"] if named else title, scene, maps, ranked))
     return examples

@@ -34,10 +34,11 @@ def draw_ablation(
     summary: StrPath,
     models: Sequence[str],
     note: str,
+    named: bool,
 ) -> None:
     """Fig. 1: a lesion under each variant of Bayes-MIL, and the variants' metrics."""
     scores = read_csv(summary).query("model in @models and metric in @_ABLATED")
-    shown = read_examples(examples)[-1:]
+    shown = read_examples(examples, named)[-1:]
     maps_height = 2 * min(1.5, 6.0 / (len(models) + 1)) + 0.3 if shown else 0.3
     numbers = scores[["model", "metric", "mean", "low", "high"]]
     note = " ".join([*(example.rule for example in shown), note]).strip()
@@ -88,10 +89,10 @@ def _variant(model: str) -> str:
 
 
 def draw_maps(
-    outputs: Sequence[StrPath], examples: StrPath, models: Sequence[str], note: str
+    outputs: Sequence[StrPath], examples: StrPath, models: Sequence[str], note: str, named: bool
 ) -> None:
     """Fig. 2: each model's attention on a negative and a positive slide, on one colour scale."""
-    shown = read_examples(examples)
+    shown = read_examples(examples, named)
     if not shown:
         with drawing(outputs, pd.DataFrame({"note": [_NO_POSITIONS]}), 0.3) as figure:
             figure.text(0.5, 0.5, _NO_POSITIONS, ha="center", color=NOTE_COLOUR)

@@ -18,6 +18,7 @@ from bagbench.cohorts.truth import read_tumour
 from bagbench.io.atomic import StrPath, atomic_path
 from bagbench.io.formats import read_frame
 from bagbench.report.glyphs import covered, house_font, spelled
+from bagbench.report.privacy import without_paths
 from bagbench.wsi.thumbnail import Thumbnail, read_thumbnail
 
 _LEGEND = {
@@ -27,6 +28,7 @@ _LEGEND = {
     "outline": (0, 0, 0),
 }
 _SIDE = 1200  # pixels; smaller thumbnails are enlarged
+_EMS = 45  # across a picture, which sets the size of its heading's letters
 _NARROWEST_GRID = 10  # pixels between lines; a finer grid would hide the tissue
 
 
@@ -36,9 +38,8 @@ def draw_check(
     """`pictures` are the thumbnail and the tissue mask; `labels` is the file of patch labels."""
     patches = read_bags(bag, features=False)
     thumbnail, mask = map(read_thumbnail, pictures)
-    zoom = max(1.0, _SIDE / max(thumbnail.image.size))
-    size = (round(thumbnail.image.width * zoom), round(thumbnail.image.height * zoom))
-    image = thumbnail.image.resize(size if thumbnail.image.size != (1, 1) else (_SIDE, 1))
+    zoom, size = _enlarged(thumbnail)
+    image = thumbnail.image.resize(size)
     scale = zoom / thumbnail.downsample  # picture pixels in a level-0 pixel
     pen = ImageDraw.Draw(image, "RGBA")
 
@@ -68,9 +69,24 @@ def draw_check(
         text = "; ".join(filter(None, [text, *remarks]))
         _draw_scale_bar(pen, image.size, mpp / scale)
     with atomic_path(path) as partial:
-        _with_heading(image, spelled(text, covered(house_font()))).save(
+        _with_heading(image, spelled(without_paths(text), covered(house_font()))).save(
             partial, quality=88, subsampling=0
         )
+
+
+def without_heading(check: Image.Image, thumbnail: Thumbnail) -> Image.Image:
+    """A check picture without the text that names its slide. The legend stays."""
+    _, (_, height) = _enlarged(thumbnail)
+    em = check.width // _EMS
+    top = check.height - height - round(1.5 * em) - em // 2
+    return check.crop((0, top, check.width, check.height))
+
+
+def _enlarged(thumbnail: Thumbnail) -> tuple[float, tuple[int, int]]:
+    """By how much, and to what size. That of a slide which could not be read is one pixel."""
+    width, height = thumbnail.image.size
+    zoom = max(1.0, _SIDE / max(width, height))
+    return zoom, (round(width * zoom), round(height * zoom) if width * height > 1 else 1)
 
 
 def _font(size: int) -> ImageFont.FreeTypeFont:
@@ -116,7 +132,7 @@ def _draw_scale_bar(pen: ImageDraw.ImageDraw, size: tuple[int, int], microns: fl
 
 def _with_heading(image: Image.Image, text: str) -> Image.Image:
     width = max(image.width, 720)
-    em = width // 45
+    em = width // _EMS
     lines, font = textwrap.wrap(text, 72), _font(em)
     line_height = round(1.5 * em)
     top = line_height * (len(lines) + 1) + em

@@ -16,12 +16,21 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.names import encode
 from bagbench.report.scene import Scene
 from bagbench.report.style import PAGE_WIDTH, drawing
+from bagbench.studies.own_cohort.check import without_heading
+from bagbench.wsi.thumbnail import read_thumbnail
 
 _MOST, _COLUMNS = 12, 3
 
 
-def draw_contact_sheet(outputs: Sequence[StrPath], slides: pd.DataFrame, folder: Path) -> None:
-    """Up to half of the pictures are of bad slides; the rest are spread evenly over the others."""
+def draw_contact_sheet(
+    outputs: Sequence[StrPath], slides: pd.DataFrame, folder: Path, named: bool
+) -> None:
+    """Up to half of the pictures are of bad slides; the rest are spread evenly over the others.
+
+    Unless they are `named`, only the CSV says which they are, and they go by size, not by id.
+    """
+    if not named:
+        slides = slides.sort_values(["label_name", "patches"], kind="stable")
     bad = slides[(slides["status"] == "bad") & (slides["reason"] != NO_FILE)].head(_MOST // 2)
     good = slides[slides["status"] == "ok"]
     picks = np.linspace(0, len(good) - 1, min(len(good), _MOST - len(bad))).round().astype(int)
@@ -33,7 +42,9 @@ def draw_contact_sheet(outputs: Sequence[StrPath], slides: pd.DataFrame, folder:
             axes = figure.add_subplot(rows, _COLUMNS, index, xticks=[], yticks=[])
             name = encode(slide["slide_id"])
             if (check := folder / "checks" / f"{name}.jpg").exists():
-                with Image.open(check) as picture:
+                with Image.open(check) as whole:
+                    thumbnail = folder / "thumbnails" / check.name
+                    picture = whole if named else without_heading(whole, read_thumbnail(thumbnail))
                     picture.thumbnail((600, 600))
                     axes.imshow(np.asarray(picture))
             else:  # a bag of tiles, whose picture is all its patches
@@ -41,6 +52,7 @@ def draw_contact_sheet(outputs: Sequence[StrPath], slides: pd.DataFrame, folder:
                 assert bag.positions is not None
                 Scene.of(folder, slide, bag.positions, slide["step"], Frame()).draw(axes, None)
             state = "bad" if slide["status"] == "bad" else slide["label_name"] or "unlabelled"
-            axes.set_title(textwrap.fill(f"{slide['slide_id']} ({state})", 32), fontsize=7)
+            title = slide["slide_id"] if named else f"Slide {index}"
+            axes.set_title(textwrap.fill(f"{title} ({state})", 32), fontsize=7)
             axes.set_anchor("N")
             axes.set_axis_off()

@@ -20,24 +20,25 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
             "tables/cohort_summary",
             "Cohorts",
             "Classes, cases and patches are counted over the slides that could be read. Outlined "
-            "slides have complete outlines or patch labels. The digest is of the label table.",
+            "slides have complete outlines or patch labels. The CSV has the label table's digest.",
         ),
         Exhibit(
             "tables/slide_problems",
             "Slides to look at",
             "Bad slides, which training refuses unless they are skipped, and slides that are "
             "unlabelled or have a remark on their tissue, features or outlines. If it is empty, "
-            "all is well.",
+            "all is well. The CSV names each slide, with the whole reason and its fix.",
         ),
     ]
     sheets = [
         Exhibit(
             f"figures/slide_checks_{cohort.name}",
             f"Check pictures of {cohort.name}",
-            "The tissue found, the grid of patches and the tumour outlines, for up to 12 slides. "
-            f"slides/{cohort.name}/checks/ has every slide's picture at full size."
+            "The tissue found, the grid of patches and the tumour outlines, for up to 12 slides, "
+            f"which the CSV names in this order. slides/{cohort.name}/checks/ has every slide's "
+            "picture at full size."
             if not cohort.of_tiles
-            else "Up to 12 bags, with their tumour tiles outlined. "
+            else "Up to 12 bags, which the CSV names in this order, with tumour tiles outlined. "
             f"slides/{cohort.name}/thumbnails/ has every bag's picture.",
         )
         for cohort in cohorts
@@ -51,5 +52,5 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
 
 
 def understood_chapter() -> Chapter:
-    text = Exhibit("texts/check", "Columns, labels and splits", "As the `check` target has them.")
+    text = Exhibit("texts/check", "Columns, labels and splits", "The `check` target has it all.")
     return Chapter("What was understood", ("slides",), exhibits=[text])
