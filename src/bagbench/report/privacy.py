@@ -32,6 +32,7 @@ _CAUSES = re.compile(
     "|it differs from most slides in its (?:number of features|encoder and scale|positions|columns)"
     "|tissue looks like (?:pen marks|tinted glass)|tissue is too faint to be found"
     "|its mask lies on glass|has outlines in unknown groups|its patches have no positions"
+    "|another slide has the same features"
     "|positive, but its outlines mark no patch as tumour|negative, but its outlines mark tumour"
 )
 _ROLE = r"`[^`]*` (?:is the \w+|marks the event|marks censoring)"
@@ -43,6 +44,8 @@ _SENTENCES = re.compile(
     r"|Each slide's label is the name of its folder\.|Its \d+ features are (?:(?!\. ).)+\."
     r"|Positions are from `[^`]*`(?: and `[^`]*`)*\.|'[^']*'(?: and '[^']*')+ are one class\."
     r"|In `[^`]*`, [^,]+ is the event, and [^,]+ is censored\."
+    r"|'[^']*' is the positive class, (?:by its name|as lesions are marked in its slides alone)\."
+    r"|Nothing says which class is positive, so probabilities are of '[^']*'\."
 )
 
 
