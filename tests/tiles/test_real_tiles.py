@@ -66,7 +66,7 @@ def study(real_data, snakemake, tmp_path_factory):
         "heatmaps": {"slides": 2},
         "predict": {"cohorts": ["one"], "trained_on": ["two"]},
     }
-    config = {"name": "real", "slides": slides}
+    config = {"name": "real", "slides": slides, "export": {"ids": "keep"}}
     snakemake(folder, "features", config=config)
     run_in(folder, config, "slides", "predict")
     snakemake(folder, "all", "export", config=config)

@@ -289,9 +289,11 @@ class FeatureJobs:
     )
     def draw_contact_sheet(self, cohort: str) -> Needs:
         pictures = self.cohorts.paths(cohort, "checks", ".jpg")
+        pictures += self.cohorts.paths(cohort, "thumbnails", ".jpg")
         if self.cohorts[cohort].of_tiles:
             pictures = self.cohorts.scenery(cohort) + self.cohorts.bags(cohort)
-        return Needs({"slides": f"slides/{cohort}/slides.csv", "pictures": pictures})
+        inputs = {"slides": f"slides/{cohort}/slides.csv", "pictures": pictures}
+        return Needs(inputs, {"named": self.cohorts[cohort].is_public})
 
     @stage(
         1,

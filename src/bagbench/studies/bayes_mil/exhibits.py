@@ -84,7 +84,7 @@ def figure_note(study: Slides, cohort: Cohort) -> str:
 
 def figures(study: Slides, cohort: Cohort) -> list[Exhibit]:
     found, bayes = [], _bayes_models(study)
-    note = figure_note(study, cohort)
+    note, named = figure_note(study, cohort), cohort.is_public and not cohort.bags_of
 
     def add(name: str, title: str, caption: str, function: str, *files: str, **rest: Any) -> None:
         how = function, within(f"slides/{cohort.name}", *files), {"note": note, **rest}
@@ -99,6 +99,7 @@ def figures(study: Slides, cohort: Cohort) -> list[Exhibit]:
             "bayes_mil.map_figures.draw_ablation",
             *("examples.parquet", "summary.csv"),
             models=bayes,
+            named=named,
         )
     add(
         "fig2",
@@ -109,6 +110,7 @@ def figures(study: Slides, cohort: Cohort) -> list[Exhibit]:
         "bayes_mil.map_figures.draw_maps",
         "examples.parquet",
         models=study.models,
+        named=named,
     )
     if study.variants:
         add(

@@ -70,7 +70,11 @@ class Results:
     @cached_property
     def tests(self) -> pd.DataFrame:
         """Every model's answer for every test bag of every run."""
-        return self["predictions"].query("part == 'test'")
+        tests = self["predictions"].query("part == 'test'")
+        if self.facts.version < 3:  # as its release drew them
+            return tests
+        # Pseudonyms reorder the rows, so ties must not go by the order of the ids.
+        return tests.sort_values([c for c in tests.columns if c not in ("slide_id", "case_id")])
 
     @cached_property
     def chosen_tests(self) -> pd.DataFrame:

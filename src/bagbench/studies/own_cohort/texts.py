@@ -8,6 +8,7 @@ import pandas as pd
 
 from bagbench.config.registry import FLOOR
 from bagbench.config.slides import Adam
+from bagbench.report.privacy import shared_sentences
 from bagbench.studies.own_cohort.results import Results, lead_in, with_interval
 
 
@@ -79,7 +80,8 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
             "Heatmaps, GeoJSON for QuPath and top patches" if facts.has_positions else "Top patches"
         )
         where += f" {made} are in {', '.join(heatmaps)}, if the model scores patches."
-    return [" ".join(lines), *[" ".join(facts.understood)] * bool(facts.understood), where]
+    understood = " ".join(shared_sentences(facts.understood))
+    return list(filter(None, [" ".join(lines), understood, where]))
 
 
 def methods(
