@@ -20,7 +20,7 @@ DIFFERENCE = ["difference", "low", "high", "lowest_seed", "highest_seed"]
 # chance, that adds this share to the variance; it fades as the signal outgrows the luck.
 _SHARED_LUCK = 0.6
 _FADES = 2.5  # standard errors from chance, at which half of it is left
-_PRIOR = 0.25  # cases' worth of belief in `Sample.cases`, which is all that a perfect score has
+_PRIOR = 0.1  # cases' worth of belief in `Sample.cases`, which is all that a perfect score has
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Resamples:
         return self.estimate(metric, runs, float(np.mean(biases)))
 
     def estimate(self, metric: Metric, runs: Sequence[Scored], bias: float = 0) -> Estimate:
-        """The mean over the runs that have a value. Its interval also holds it less `bias`.
+        """The mean over the runs that have a value. Few bags may have raised it by `bias`.
 
         In a resample, a run weighs as many of its scarce bags as were drawn. So the spread between
         folds counts too, and is all that there is when a fold has one hospital or one event.
@@ -91,7 +91,7 @@ class Resamples:
             reciprocity=self._reciprocity,
         )
         low, high = interval(metric, value, draws, sample, self._level)
-        low, high = np.clip([min(low, low - bias), max(high, high - bias)], *metric.limits)
+        low, high = np.clip([min(value, low - bias), max(high, high - bias)], *metric.limits)
         return Estimate(value, low, high, draws, seeds)
 
 
