@@ -1,6 +1,6 @@
 """How often a cohort's intervals hold the truth, and how often noise is called a finding.
 
-    python -m benchmarks.coverage [--runs 1000] [--jobs 2] [--seed 0]
+    python -m benchmarks.coverage [--runs 800] [--jobs 2] [--seed 0]
 
 Simulated patients go through the workflow's own splits, choice of model and intervals. Eight ridge
 regressions stand in for the models. docs/intervals.md has the table and the method.
@@ -178,7 +178,7 @@ def simulate(setting, runs, seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=800)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     asked = parser.parse_args()
