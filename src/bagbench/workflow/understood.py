@@ -25,15 +25,13 @@ _BAG_OF_SLIDE = 0.1  # a guess at a bag's size, as a share of its slide's
 def short_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
     found, cohort = cohorts.inventory(name), cohorts[name]
     labelled = found.labelled
-    patients = {slide.case_id: slide for slide in labelled or found.slides}
+    slides = labelled or [slide for slide in found.slides if slide.id not in found.unlisted]
+    patients = {slide.case_id: slide for slide in slides}
     bags = patients.values() if cohort.unit == "patient" else labelled
     whose = f"of {len(patients)} patients" if found.has_patients else "with no patients given"
     if not found.has_patients and len(patients) < len(labelled):  # regions stay with their slide
         whose = f"that are regions of {len(patients)} whole ones, {whose}"
-    head = (
-        f"Cohort '{name}': {len(labelled or found.slides)} "
-        f"{'' if labelled else 'unlabelled '}slides {whose}."
-    )
+    head = f"Cohort '{name}': {len(slides)} {'' if labelled else 'unlabelled '}slides {whose}."
     if labelled:
         counts = found.task.count([bag.label or 0 for bag in bags])
         head += f" The task is {found.task.kind}, by {cohort.unit}: {counts}."
@@ -53,6 +51,11 @@ def long_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
     lines += (
         [f"Its bags are those of '{cohort.bags_of}'."] if cohort.bags_of else _files(cohorts, name)
     )
+    if found.features:
+        from bagbench.cohorts.imported.features import in_runs
+
+        if (features := ", ".join(in_runs(found.features))) not in " ".join(lines):
+            lines.append(f"All its features: {features}.")
     notes = [f"{slide.id}: {slide.note}" for slide in found.slides if slide.note]
     if (table := Path(cohorts.root, "slides", name, "slides.csv")).exists():
         from bagbench.cohorts.listing import read_slides
@@ -160,8 +163,9 @@ def _cost(cohorts: Cohorts, jobs: SlideJobs, name: str) -> Iterator[str]:
     fits = (
         runs * (1 + len(folds.sizes)) * sum(len(training.cells) for training in trainings.values())
     )
+    epochs = {m: t.protocol.budget(len(folds.members)).epochs for m, t in trainings.items()}
     passes = {
-        m: runs * len(t.cells) * (1 if entry(m).fits_itself else t.protocol.epochs)
+        m: runs * len(t.cells) * (1 if entry(m).fits_itself else epochs[m])
         for m, t in trainings.items()
     }
     seconds = [

@@ -1,7 +1,8 @@
 """Which columns of a table are features. A label among them can score 1.0 on noise."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ _DOCUMENTED = ("", "instance_id", "instance_label", "patch_label", "mpp", "split
 _THINGS = "instance|patch|tile|slide|bag|image|file|cell|object|sample|roi|region"
 _BY_NAME = {
     "a row number": r"unnamed_?\d+(_\d+)?|(index_)?level_\d+|index|idx|row_?(no|num|number|names)",
-    "an id": rf"(({_THINGS})_?)?(id|idx|index|u?uid)"
+    "an id": rf"(({_THINGS})_?)?(id|idx|index|u?uid)|({_THINGS})_?name"
     "|instance|patch|tile|slide|bag|image|file_?name",
     "a label": r"(.+_)?(labels?|target)(_.+)?|y_?true|fold_?\d+|" + "|".join(LABEL_COLUMNS),
+    "another model's output": r"(.+_)?pred(ictions?|icted)?(_.+)?"
+    r"|(cnn|model|classifier)_(prob|proba|probability|score|logit|output)s?",
 }
 _PLACE = (
     r"(coords?|pos|position|patch|tile|cent(er|re|roid)|loc|location|grid"
@@ -34,7 +37,7 @@ _AXES = [  # pairs of x and y, the likeliest to be positions first
         for axis in ("col|column|left|centroid_1", "row|top|centroid_0")
     ],
 ]
-_FEWEST_ROWS, _FEWEST_BAGS = 20, 10  # among fewer, a real feature may look like a count or a label
+_FEWEST_ROWS = 20  # among fewer, a real feature may look like a count or a label
 _FAR = 1e5  # times a column's median size
 
 
@@ -75,37 +78,58 @@ def by_name(
     return position, [c for c in free if c not in dropped and c not in position], dropped
 
 
+def of_whole_bags(
+    columns: Iterable[int], cells: Callable[[int], Iterable[object]], bags: Sequence[str]
+) -> list[int]:
+    """The columns that describe bags and not instances, as an age or another model's answer does.
+
+    One number throughout gives nothing away. Where each bag is one instance, none can be told.
+    """
+
+    def describes_bags(column: int) -> bool:
+        held: dict[str, object] = {}
+        for bag, cell in zip(bags, map(str, cells(column)), strict=True):
+            number = None if is_empty(cell) else parse_number(cell)
+            value = cell if number is None else number
+            if held.setdefault(bag, value) != value:
+                return False
+        return len(values := set(held.values())) > 1 or isinstance(values.pop(), str)
+
+    return list(filter(describes_bags, columns)) if len(set(bags)) < len(bags) else []
+
+
 def by_value(blocks: Mapping[int, NDArray[Any]], entries: Sequence[Entry]) -> dict[int, str]:
-    """The columns whose values count the rows or repeat the ids or the labels, by any name."""
-    names, first, bags = np.unique([e.id for e in entries], return_index=True, return_inverse=True)
+    """The columns whose values count the rows or repeat the labels, by any name."""
+    _, first, bags = np.unique([e.id for e in entries], return_index=True, return_inverse=True)
     if len(entries) < _FEWEST_ROWS:
         return {}
     outcomes = [
         [class_key(getattr(entries[row], key)) for row in first] for key in ("label", "time")
     ]
-    cases = [entries[row].case_id for row in first]
     same_bag, found = bags[1:] == bags[:-1], {}
-
-    def mirrors(values: NDArray[Any], keys: Collection[str]) -> bool:
-        return len(set(zip(values, keys, strict=True))) == len(set(values)) == len(set(keys)) > 1
-
     for column, block in blocks.items():
         if block.shape[1] > 1 or not np.isfinite(block).all():
             continue
         values, steps = block[:, 0], np.diff(block[:, 0])
-        whole, of_bags = (values % 1 == 0).all(), (values == values[first][bags]).all()
         numbered = (steps > 0).all() or (np.diff(np.sort(values)) == 1).all()
-        if whole and (numbered or (same_bag.any() and (steps[same_bag] == 1).all())):
-            found[column] = "a row number"
-        elif not of_bags or len(first) < _FEWEST_BAGS:
-            continue
-        elif any(_is_copy(values[first], labels) for labels in outcomes):
-            found[column] = "a copy of the label"
-        elif (
-            whole and same_bag.any() and any(mirrors(values[first], ids) for ids in (names, cases))
+        if (values % 1 == 0).all() and (
+            numbered or (same_bag.any() and (steps[same_bag] == 1).all())
         ):
-            found[column] = "an id"
+            found[column] = "a row number"
+        elif len(first) == len(entries) and any(_is_copy(values[first], o) for o in outcomes):
+            found[column] = "a copy of the label"
     return found
+
+
+def in_runs(names: Sequence[str]) -> list[str]:
+    """All the names, but that a run such as `f0`, `f1`, … `f7` is given by its ends."""
+
+    def run_of(place: int) -> object:
+        found = re.fullmatch(r"(.*?)(\d+)(\D*)", names[place])
+        return (found[1], int(found[2]) - place, found[3]) if found else place
+
+    runs = ([names[place] for place in run] for _, run in groupby(range(len(names)), run_of))
+    return [f"{run[0]} to {run[-1]}" if len(run) > 3 else ", ".join(run) for run in runs]
 
 
 def _is_copy(values: NDArray[Any], labels: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -21,7 +21,14 @@ from bagbench.cohorts.columns import (
     locate,
 )
 from bagbench.cohorts.imported.arrays import Imported
-from bagbench.cohorts.imported.features import by_name, by_value, far_out, text_numbers
+from bagbench.cohorts.imported.features import (
+    by_name,
+    by_value,
+    far_out,
+    in_runs,
+    of_whole_bags,
+    text_numbers,
+)
 from bagbench.cohorts.labels import Entry, Labels, entry_of, match_entries
 from bagbench.cohorts.sheet import (
     Row,
@@ -40,10 +47,12 @@ from bagbench.io.text import parse_number
 from bagbench.tasks import Task
 
 _HEADLESS = ["the first column", "the second column"]
-_VERSION = 1  # of what is remembered; raise it when the reading changes
+_LISTED = 30  # columns, or runs of them; `check` gives all the features
+_VERSION = 2  # of what is remembered; raise it when the reading changes
 
 Numbers = Callable[[Sequence[int]], list[NDArray[Any]]]
 """For each of some columns, its (T, 1) numbers, or (T, M) if its cells are lists."""
+Cells = Callable[[int], Iterable[object]]
 
 
 class InstanceTable:
@@ -78,7 +87,7 @@ class InstanceTable:
         self.labels = Labels(entries, facts["headers"], facts["understood"])
         self._microns = 1.0 if facts["in_microns"] else None
         self.has_positions: bool = facts["has_positions"]
-        self.features: list[str] = facts["features"]  # none if the table has no header
+        self.features: list[str] = facts["features"]  # none if they are all that it has, unnamed
         self.warnings: list[str] = facts["warnings"]
         self.remarks: dict[str, str] = facts["remarks"]  # by bag
 
@@ -106,7 +115,7 @@ class InstanceTable:
 
     def _read(self, with_features: bool) -> tuple[dict[str, Any], dict[str, Any]]:
         is_parquet = file_of(self._path).suffix.lower() == ".parquet"
-        table, numbers = self._open_parquet() if is_parquet else self._open_text()
+        table, numbers, cells = self._open_parquet() if is_parquet else self._open_text()
         named, problems = self._named(table.names), list[str]()
         where = locate(table, named, self._roles, problems)
         # Every other column is a feature, so a table without labels is no fault.
@@ -121,6 +130,7 @@ class InstanceTable:
             raise InputError(
                 f"{table.name}, row {some(lacking)}: an instance has no bag id. Add it."
             )
+        ids = [entry.id for entry in entries]
         distinct = {(e.id, e.label, e.case_id, e.time): e for e in reversed(entries)}
         facts: dict[str, Any] = {
             "entries": [asdict(entry) for entry in sorted(distinct.values(), key=lambda e: e.row)],
@@ -146,13 +156,17 @@ class InstanceTable:
                 if c in kept
             }
         kept = [column for column in kept if column not in dropped]
+        of_bags = [] if self._columns.features else of_whole_bags(kept, cells, ids)
+        dropped |= dict.fromkeys(of_bags, "the same throughout each bag")
+        kept = [column for column in kept if column not in dropped]
         blocks = dict(zip(kept, numbers(kept), strict=True))
         if not self._columns.features:
             dropped |= by_value(blocks, self._with_outside_labels(entries))
         kept = [column for column in kept if column not in dropped]
         if not kept:
             raise InputError(
-                f"{table.name}: no column is left as a feature. Set `columns.features`."
+                f"{table.name}: no column is left as a feature. One that is the same throughout "
+                "each bag counts only if it is named. List them under `columns.features`."
             )
         names = [
             table.header[column] + f"[{index}]" * (blocks[column].shape[1] > 1)
@@ -173,11 +187,14 @@ class InstanceTable:
                 "for yourself, list the features under `columns.features`."
             )
         placed = " and ".join(f"`{table.header[column]}`" for column in position)
-        facts["understood"] += [f"Its {len(names)} features are {some(names)}."]
-        facts["understood"] += [f"Positions are from {placed}."] * bool(placed)
-        facts["features"] = [] if table.header[0] == _HEADLESS[0] else names
-        ids = np.array([entry.id for entry in entries])
-        return facts, {"ids": ids, "features": features, "positions": positions}
+        facts["understood"] += [f"Its {len(names)} features are {some(in_runs(names), _LISTED)}."]
+        used = {*kept, *position, *where.values()}
+        if unused := [name for c, name in enumerate(table.header) if name and c not in used]:
+            facts["understood"].append(f"Left out: {some(in_runs(unused), _LISTED)}.")
+        if placed:
+            facts["understood"].append(f"Positions are from {placed}.")
+        facts["features"] = [] if table.header[0] == _HEADLESS[0] and not of_bags else names
+        return facts, {"ids": np.array(ids), "features": features, "positions": positions}
 
     def _with_outside_labels(self, entries: list[Entry]) -> list[Entry]:
         if not self._outside.entries:
@@ -199,7 +216,7 @@ class InstanceTable:
         )
         return self._columns.named if usual else {"slide_id": ids}
 
-    def _open_text(self) -> tuple[Table, Numbers]:
+    def _open_text(self) -> tuple[Table, Numbers, Cells]:
         sheets = {title: rows for title, rows in titled_sheets(self._path) if rows}
         headed = [
             t for t, rows in sheets.items() if any(self._is_header(r.cells) for r in rows[:50])
@@ -221,9 +238,13 @@ class InstanceTable:
                 break
         else:
             raise self._no_layout()
-        return table, lambda columns: list(text_numbers(table, columns).T[:, :, None])
+        return (
+            table,
+            lambda columns: list(text_numbers(table, columns).T[:, :, None]),
+            lambda column: (row.cell(column) for row in table.rows),
+        )
 
-    def _open_parquet(self) -> tuple[Table, Numbers]:
+    def _open_parquet(self) -> tuple[Table, Numbers, Cells]:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
@@ -253,7 +274,11 @@ class InstanceTable:
                     "of one length. Correct it, or list it under `columns.ignore`."
                 ) from None
 
-        return Table.of(self._path, header, rows), lambda columns: list(map(block, columns))
+        return (
+            Table.of(self._path, header, rows),
+            lambda columns: list(map(block, columns)),
+            lambda column: (cell.as_py() for cell in stored[column]),
+        )
 
     def _no_layout(self) -> InputError:
         return InputError(
