@@ -212,7 +212,7 @@ def test_copies_of_another_tables_labels_are_no_features_and_real_ones_stay(plan
         "area": area.repeat(5),
         "glcm_Id": area[::-1].repeat(5),
     }
-    noise(**more).to_csv("t.csv", index=False)
+    noise(**more)[::5].to_csv("t.csv", index=False)
     found, _ = planned(path="t.csv", labels=table, task="survival")
     assert found.features == ("f1", "f2", "area", "glcm_Id")
 
@@ -266,7 +266,7 @@ def test_a_bag_of_two_patients_and_a_label_among_the_features_are_refused(planne
     with pytest.raises(InputError, match="'0' has two patients, '0' in row 2 and '1' in row 6"):
         planned(path="t.csv")
     noise(age=np.arange(200) // 5 % 7 + 0.5).to_csv("t.csv", index=False)
-    settings = config(path="t.csv")
+    settings = config(path="t.csv", columns={"features": ["f1", "age"]})
     settings["slides"]["cohorts"] += [
         {"name": "b", "bags_of": "c", "task": "regression", "columns": {"label": "age"}}
     ]
@@ -337,7 +337,7 @@ def test_check_says_what_was_understood_and_makes_nothing(config, snakemake):
         "In t.csv, `File` is the id, `diagnosis` is the label.",
         "Splits: 3-fold by patient.",
         "4 features from an unnamed encoder; patches of 512 every 256 level-0 pixels",
-        "Remark: 'LUSC' is taken as the positive class",
+        "Nothing says which class is positive, so probabilities are of 'LUSC'.",
         "Cost: 3 fits of logistic",
     ):
         assert fact in output

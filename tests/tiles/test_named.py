@@ -182,3 +182,15 @@ def test_a_damaged_zip_is_not_taken_for_damaged_tiles(found):
     packed.write_bytes(content)
     with pytest.raises(InputError, match=r"packed.zip: the zip is damaged"):
         found(source="patches", path="packed.zip")
+
+
+def test_tiles_say_which_class_of_slides_is_positive_once_their_own_is_known(found):
+    write(clean=["b_2"], names=("stroma", "epithelium"))
+    Path("t.csv").write_text("slide_id,label\n007,A\nb_2,B\n")
+    with pytest.raises(InputError, match="'epithelium' or 'stroma', and nothing says which"):
+        found(**TILES, labels="t.csv", pattern=BREAST)
+    cohort = found(**TILES, labels="t.csv", pattern=BREAST, positive="epithelium")
+    assert (cohort.inventory.task.names, labels(cohort)) == (("B", "A"), {"007": 1, "b_2": 0})
+    assert not cohort.inventory.positive_is_guessed
+    unlabelled = found(**TILES, labels="t.csv", pattern="{slide}/*/*_x{x}_y{y}_*")
+    assert unlabelled.inventory.positive_is_guessed

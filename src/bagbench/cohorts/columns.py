@@ -60,6 +60,10 @@ def candidates(
         del found[role][1:]
         if role == "case_id" and not found[role]:
             found[role] = [c for c, n in enumerate(free) if _PATIENT.fullmatch(n.replace("_", ""))]
+    if named.get("case_id") == "slide_id" and not found["case_id"]:  # whatever the ids' column is
+        found["case_id"] = found["slide_id"]
+    elif "case_id" in named and "slide_id" not in named and not found["slide_id"]:
+        found["slide_id"] = [c for c in found["case_id"] if names[c] in ID_COLUMNS[:-3]]
     return {role: columns for role, columns in found.items() if columns}
 
 

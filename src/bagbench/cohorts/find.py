@@ -1,7 +1,7 @@
 """A cohort's slides, labels and outlines, checked before any job runs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,9 @@ from bagbench.cohorts.files import OUTLINE_SUFFIXES, IdMatcher, suffix_of, walk
 from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.labels import Entry, Labels, read_labels
 from bagbench.cohorts.own import find_slides, own_inventory, with_masks
+from bagbench.cohorts.positive import with_positive
 from bagbench.cohorts.sheet import column_key
+from bagbench.cohorts.stems import shared_stems
 from bagbench.config.cohorts import LABEL_ROLES, Cohort
 from bagbench.config.encoding import Tiling
 from bagbench.io.errors import InputError, gathering, refuse_all, some, suggest
@@ -71,9 +73,10 @@ def asked_again(cohort: Cohort, owner: Cohort, found: Inventory) -> Inventory:
             files = {slide.id: [slide.file] for slide in found.slides if slide.file}
             plain = cohort.model_copy(update={"annotations": None})
             again = own_inventory(plain, files, _labels(cohort, problems), problems)
-            if not again.has_patients:
-                slides = (replace(s, case_id=found.by_id[s.id].case_id) for s in again.slides)
-                again = replace(again, slides=tuple(slides), has_patients=found.has_patients)
+            again = _with_positive(cohort, again, problems)
+        again = _with_patients_of(found, again)
+        if cohort.labels == owner.labels:
+            again = replace(again, unlisted=frozenset())
         if strangers := [slide.id for slide in again.slides if slide.id not in found.by_id]:
             problems.append(
                 f"'{owner.name}' has no bag for {', '.join(strangers)}. List them there."
@@ -88,6 +91,19 @@ def asked_again(cohort: Cohort, owner: Cohort, found: Inventory) -> Inventory:
         return _checked(cohort, again, problems)
 
 
+def _with_patients_of(owner: Inventory, found: Inventory) -> Inventory:
+    """A cohort whose table names no patients has those of the cohort whose bags it shares."""
+    if found.has_patients:
+        return found
+    cases = {slide.id: slide.case_id for slide in owner.slides}
+    return replace(
+        found,
+        slides=tuple(replace(s, case_id=cases.get(s.id, s.case_id)) for s in found.slides),
+        has_patients=owner.has_patients,
+        caseless=frozenset(s for s in found.caseless if cases.get(s) in owner.caseless),
+    )
+
+
 def _checked(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory:
     if not found.slides:
         kind = "feature" if cohort.source == "features" else "slide"
@@ -99,8 +115,10 @@ def _checked(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory
         found = with_masks(found, cohort.masks, problems)
     if cohort.unit == "patient":
         problems += _unpoolable(found)
+    elif cohort.group_by != "slide_id":
+        problems += _unnamed_patients(found, cohort)
 
-    unlabelled = [slide.id for slide in found.slides if slide.label is None]
+    unlabelled = [s.id for s in found.slides if s.label is None and s.id not in found.unlisted]
     if unlabelled and found.labelled:
         warning = f"{len(unlabelled)} unlabelled, and left out of this task: {some(unlabelled)}"
         found = replace(found, warnings=(*found.warnings, warning))
@@ -190,10 +208,46 @@ def _own(cohort: Cohort, path: str, problems: list[str]) -> Inventory:
         problems.append(str(error))
         labels = Labels()
     if cohort.source == "slides":
-        return own_inventory(cohort, find_slides(path, labels.entries), labels, problems)
-    from bagbench.cohorts.imported.cohort import features_inventory  # it is slow to import
+        found = own_inventory(cohort, find_slides(path, labels.entries), labels, problems)
+    else:
+        from bagbench.cohorts.imported.cohort import features_inventory  # it is slow to import
 
-    return features_inventory(cohort, path, labels, problems)
+        found = features_inventory(cohort, path, labels, problems)
+    return _with_positive(cohort, found, problems)
+
+
+def _with_positive(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory:
+    def has_lesion(slide: Slide) -> bool:
+        if slide.outline is None:
+            return False
+        from bagbench.cohorts.truth import marks_a_lesion  # it is slow to import
+
+        return marks_a_lesion(slide.outline, groups_of(slide, cohort))
+
+    return with_positive(cohort, found, has_lesion, problems)
+
+
+def _unnamed_patients(found: Inventory, cohort: Cohort) -> Iterator[str]:
+    """Asks where the ids seem to know of patients whom a split could divide."""
+    groups = {  # a region's `case_id` is its slide
+        s.case_id if s.case_id in found.caseless else s.id: s.columns.get(
+            cohort.group_by, s.case_id
+        )
+        for s in found.labelled
+    }
+    divided = [
+        " and ".join(f"'{slide}'" for slide in same[:2])
+        for same in shared_stems(groups if found.caseless else ())
+        if found.caseless.intersection(same) and len({groups[slide] for slide in same}) > 1
+    ]
+    if divided:
+        yield (
+            f"some ids look like several slides of one patient, and nothing says whose they are: "
+            f"{some(divided, 3)}. A patient in both training and test flatters every score. Give "
+            "each slide's patient in a column `case_id` of the cohort's `labels`, or name that "
+            "column as `columns.case_id`. If each slide is of another patient, set "
+            "`columns: {case_id: slide_id}`."
+        )
 
 
 def _unpoolable(found: Inventory) -> list[str]:

@@ -57,6 +57,8 @@ class Inventory:
     column: str = "label"  # the table's own name for the label, or for the time
     headers: Mapping[str, str] = field(default_factory=dict)  # of the column that has each role
     has_patients: bool = True  # if not, each slide stands for its own
+    caseless: frozenset[str] = frozenset()  # the slides of whose patient nothing is said
+    unlisted: frozenset[str] = frozenset()  # bags of another cohort that its own table leaves out
     has_positions: bool = True
     positive_is_guessed: bool = False  # whether nothing says which of two classes holds something
     benchmark: str | None = None  # "camelyon16" or "camelyon17", for a complete copy

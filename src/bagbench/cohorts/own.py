@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from bagbench.cohorts.dicom import find_series
@@ -25,8 +26,11 @@ from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.labels import Entry, Labels, match_entries
 from bagbench.cohorts.patients import Patients, find_patients
 from bagbench.cohorts.sheet import file_of
+from bagbench.io.errors import some
 from bagbench.io.text import parse_number
-from bagbench.tasks.base import Question, Written
+from bagbench.tasks.base import Question, Reading, Written
+from bagbench.tasks.names import class_key
+from bagbench.tasks.numbers import placeholders
 
 if TYPE_CHECKING:
     from bagbench.config.cohorts import Cohort
@@ -64,11 +68,13 @@ def own_inventory(
     table, chosen = " and ".join(cohort.label_tables) or str(cohort.path), one_each(files, problems)
     labels = labels.of_slides(chosen)
     listed = match_entries(labels.entries, chosen, table, problems)
-    cells = {name: Written(entry.row, entry.label, entry.time) for name, entry in listed.items()}
+    cells = {name: _written(entry, cohort.missing_values) for name, entry in listed.items()}
     asked = Question(table, labels.headers, cohort.positive, cohort.negative, bool(cohort.task))
     reading = cohort.kind.read(cells, asked, problems)
     entries = {name: listed.get(name, Entry(0, name, "")) for name in sorted({*chosen, *listed})}
-    patients, warnings = _patients(cohort, entries, table)
+    column = labels.headers.get(cohort.kind.roles[0][0], "label")
+    problems += _placeholders(reading, cells, cohort.real_values, f"{table}, `{column}`")
+    (patients, warnings), caseless = _patients(cohort, entries, labels.headers, table, problems)
     warnings = [*reading.warnings, *warnings]
     outlines = _outlines(cohort.annotations, chosen, problems, warnings)
 
@@ -99,13 +105,37 @@ def own_inventory(
         slides=tuple(slide for slide in slides if slide.file),
         missing=tuple(slide for slide in slides if not slide.file),
         task=reading.task,
-        column=labels.headers.get(cohort.kind.roles[0][0], "label"),
+        column=column,
         headers=labels.headers,
         has_patients=bool(patients),
+        caseless=caseless,
+        unlisted=frozenset(chosen.keys() - listed.keys() if cohort.bags_of and listed else ()),
         label_files=tuple(dict.fromkeys(str(file_of(path)) for path in cohort.label_tables)),
         warnings=tuple(warnings),
         understood=(*labels.understood, *reading.understood),
     )
+
+
+def _written(entry: Entry, missing: Sequence[str]) -> Written:
+    """Without the cells that mean no value. Beside a time, a status of 0 or 1 is never one."""
+    codes = set(map(class_key, missing))
+    is_status = entry.time and class_key(entry.label) in ("0", "1")
+    label = "" if class_key(entry.label) in codes and not is_status else entry.label
+    return Written(entry.row, label, "" if class_key(entry.time) in codes else entry.time)
+
+
+def _placeholders(
+    reading: Reading, cells: Mapping[str, Written], real: Sequence[str], column: str
+) -> Iterator[str]:
+    values = {} if reading.task.has_classes else reading.times or reading.labels
+    for code in placeholders(list(values.values())):
+        if code not in map(parse_number, real):
+            rows = [str(cells[slide].row) for slide, value in values.items() if value == code]
+            yield (
+                f"{column}, row {some(rows)}: {code:.12g} looks like a code for no value. If it "
+                f"is, set the cohort's `missing_values: [{code:.12g}]`; if it was measured, "
+                f"`real_values: [{code:.12g}]`."
+            )
 
 
 def _origin(entry: Entry) -> tuple[float, float] | None:
@@ -134,18 +164,39 @@ def with_masks(found: Inventory, path: str, problems: list[str]) -> Inventory:
     return replace(found, slides=slides, warnings=warnings)
 
 
-def _patients(cohort: Cohort, entries: Mapping[str, Entry], table: str) -> Patients:
-    written = {name: entry.case_id for name, entry in entries.items()}
-    if not cohort.columns.case_id and all(case in ("", name) for name, case in written.items()):
-        written = dict.fromkeys(written, "")  # an earlier slides.csv repeats the id for no patient
+def _patients(
+    cohort: Cohort,
+    entries: Mapping[str, Entry],
+    headers: Mapping[str, str],
+    table: str,
+    problems: list[str],
+) -> tuple[Patients, frozenset[str]]:
+    """The patients, and the slides of which nothing says whose they are."""
+    written, named = (
+        {name: entry.case_id for name, entry in entries.items()},
+        cohort.columns.case_id,
+    )
+    are_own = named == "slide_id" or headers.get("case_id", "") == headers.get("slide_id")
+    silent = {name for name, case in written.items() if not case and not are_own}
+    repeats_ids = not named and all(case in ("", name) for name, case in written.items())
+    if repeats_ids or (are_own and cohort.unit == "slide"):  # as in an earlier slides.csv
+        written = dict.fromkeys(written, "")
     found = find_patients(written)
-    caseless = [str(e.row) for name, e in entries.items() if e.row and name not in found.of_slide]
-    if caseless and found.of_slide:
+    caseless = frozenset(silent - found.of_slide.keys())
+    rows = sorted((entry for entry in entries.values() if entry.row), key=lambda entry: entry.row)
+    if (empty := [str(e.row) for e in rows if e.id in caseless]) and found.of_slide:
+        alike = [e.label == above.label != "" for above, e in pairwise(rows) if e.id in caseless]
+        if len(alike) == len(empty) > 2 and all(alike) and any(written.values()):
+            problems.append(
+                f"{table}: the patient is empty in row {some(empty)}, each with the label of the "
+                "row above, as when cells were merged. Fill in every row, with the slide's own id "
+                "where its patient is unknown."
+            )
         found.warnings.append(
-            f"{table}: the case is empty in row {', '.join(caseless)}, so each such slide counts "
-            "as a patient of its own. If cells were merged, fill in every row."
+            f"{table}: the case is empty in row {', '.join(empty)}, so each such slide counts as "
+            "a patient of its own."
         )
-    return found
+    return found, caseless
 
 
 def _outlines(

@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from shapely.geometry.base import BaseGeometry
 from bagbench.bags.frame import Frame
 from bagbench.bags.store import Bags, read_bags
 from bagbench.cohorts.imported.arrays import read_npy
+from bagbench.cohorts.inventory import Source
 from bagbench.io.atomic import StrPath, write_text
 from bagbench.io.formats import KEY, check_stamp, read_frame, stamp, write_frame
 from bagbench.io.names import encode
@@ -54,6 +56,15 @@ def tumour_fractions(
         near = tumour.intersection(shapely.box(*shapely.total_bounds(squares[rows])))
         fractions[rows] = shapely.area(shapely.intersection(near, squares[rows])) / sides.prod()
     return fractions
+
+
+def marks_a_lesion(source: Source, groups: Mapping[str, str]) -> bool:
+    """Whether these outlines or patch labels do. A faulty file is reported with its slide."""
+    with suppress(BadSlideError):
+        if source.path.lower().endswith(".npy"):
+            return bool((np.asarray(read_npy(source.path)) == 1).any())
+        return any(shape.tumour for shape in read_shapes(source.path, source.member, groups))
+    return False
 
 
 def label_patches(

@@ -61,6 +61,7 @@ _ONLY_FOR = {
     "annotations": (*_CAMELYON, "slides", "features"),
     "positive": ("slides", "features", "patches"),
     "negative": ("slides", "features", "patches"),
+    **dict.fromkeys(("missing_values", "real_values"), ("slides", "features", "patches")),
     "itc": ("camelyon17",),
     "download": _CAMELYON,
     "bucket": _CAMELYON,
@@ -74,7 +75,7 @@ _ONLY_FOR = {
     "encoder": (*_CAMELYON, *_TILES, "demo", "slides"),
 }
 LABEL_ROLES = ("label", "time", "event", "censored")
-QUESTION = ("labels", "task", "columns", "positive", "negative")
+QUESTION = ("labels", "task", "columns", "positive", "negative", "missing_values", "real_values")
 OF_STUDY = ("models", "folds")  # the study's settings that a cohort may replace
 
 
@@ -110,7 +111,9 @@ class Columns(Section):
     """The names of a table's columns, where they are not the usual ones."""
 
     slide_id: str | None = Field(None, description="The slide's id or file name.")
-    case_id: str | None = Field(None, description="The patient.")
+    case_id: str | None = Field(
+        None, description="The patient; or `slide_id`, if each slide is of another patient."
+    )
     label: str | None = Field(None, description="The class or the number.")
     time: str | None = Field(None, description="For survival, the time to the event or censoring.")
     event: str | None = Field(None, description="A column in which 1 is the event, such as death.")
@@ -178,6 +181,11 @@ class Cohort(Section):
     )
     positive: Names = Field([], description="The label, or labels, of the positive class.")
     negative: Names = Field([], description="The labels of the negative class, if there are many.")
+    missing_values: Names = Field([], description="Labels or times that mean none, such as -999.")
+    real_values: Names = Field([], description="Numbers that only look like such a code.")
+    allow_unlike_features: bool = Field(
+        False, description="Predict it even if its features are grossly unlike the training ones."
+    )
     itc: Literal["tumour", "normal"] = Field(
         "tumour", description="Class of CAMELYON17 slides with isolated tumour cells only."
     )

@@ -1,6 +1,7 @@
 """From the labels that people write to classes."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,19 @@ _SYNONYMS = {
     **dict.fromkeys(("tumor", "tumour", "positive", "pos", "true", "yes", "+"), "1"),
     **dict.fromkeys(("normal", "negative", "neg", "false", "no"), "0"),
 }
+_PRESENT = re.compile(
+    r"tumou?r(al|ous)?|cancer(ous)?|carcinoma|malignan(t|cy)|neoplas(m|ia|tic)|metasta(s[ie]s|tic)"
+    r"|lesion(al)?|dysplas(ia|tic)|abnormal|anomal(y|ous)|patholog(y|ic|ical)|diseased?|sick|case"
+    r"|patient|affected|infected|mut(ant|ated|ation)?|altered|amp(lified)?|deleted|msi ?h?"
+    r"|msi high|d ?mmr|mmrd|deficient|hrd|high|pos(itive)?|present|detected"
+)
+_ABSENT = re.compile(
+    r"\b(normal|benign|healthy|c(on)?tro?l|wild ?type|wild|wt|mss|p ?mmr|mmrp|proficient|hrp|stable"
+    r"|intact|neg(ative)?|absent|none)\b|^(background|low|msi l(ow)?)$"
+)
+_INITIALS = {("n", "y"), ("f", "t"), ("l", "h"), ("n", "t")}  # the negative one first
+_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d]{2})(?=mut|wt|pos|neg)")  # as in IDHmut
+_NOT = re.compile(r"^(?:non|not|no|without|un) ?(?=\w\w)|(?<=\w) ?free$")
 
 
 def class_key(label: str) -> str:
@@ -31,11 +45,46 @@ def _spelling(label: str) -> str:
     return text.replace("tumour", "tumor") if value is None else number(value)
 
 
+def positive_of(one: str, other: str) -> str | None:
+    """The one of two labels that holds something, as `cancer` does beside `control`, if either."""
+    keys = {class_key(one): one, class_key(other): other}
+    if len(keys) == 2 and all(parse_number(key) is not None for key in keys):
+        low, high = sorted(keys, key=float)
+        return keys[high] if float(low) <= 0 < float(high) else None
+    for pair in _INITIALS:
+        if keys.keys() == {*pair}:
+            return keys[pair[1]]
+    first, second = map(_words, (one, other))
+    # Whole labels first, and then without the words that they share, as in `EGFR mutant`.
+    for shared in (set(), {*first} & {*second}):
+        ours, theirs = (" ".join(w for w in words if w not in shared) for words in (first, second))
+        if lead := _presence(ours, theirs) - _presence(theirs, ours):
+            return one if lead > 0 else other
+    return next((keys[key] for key in keys if key != "0"), None) if "0" in keys else None
+
+
+def _words(label: str) -> list[str]:
+    signs = {"1": "positive", "0": "negative", "-": "negative"}
+    text = signs.get(class_key(label)) or fold(_JOINT.sub(" ", label))
+    text = re.sub(r"\+(ve)?\)?$", " positive", re.sub(r"[-−–](ve)?\)?$", " negative", text))
+    return re.findall(r"[^\W_]+", text)
+
+
+def _presence(words: str, others: str) -> int:
+    """1 if the words say that something is there, -1 if they say that it is not, or else 0."""
+    if words in ("non", "not", "no", "without", "un", "free"):
+        return -1
+    if (plain := _NOT.sub("", words)) != words and (
+        meant := _presence(plain, "") or plain.replace(" ", "") == others.replace(" ", "")
+    ):
+        return -meant
+    return -1 if _ABSENT.search(words) else int(bool(_PRESENT.fullmatch(words)))
+
+
 @dataclass(frozen=True)
 class Sorted:
     index: Mapping[str, int]  # by the label as written; those in no class are absent
     names: tuple[str, ...] = ("negative", "positive")
-    warnings: Sequence[str] = ()
     understood: Sequence[str] = ()
 
 
@@ -51,7 +100,7 @@ def sort_into_classes(places: Mapping[str, str], asked: Question) -> Sorted:
         for written in spellings.values()
         if len(written) > 1
     ]
-    return Sorted(found.index, found.names, found.warnings, joined)
+    return Sorted(found.index, found.names, joined)
 
 
 def _many(places: Mapping[str, str], asked: Question) -> Sorted:
@@ -86,14 +135,14 @@ def _two(places: Mapping[str, str], asked: Question) -> Sorted:
             "are measurements, `task: regression`. For two classes, correct them, or list them "
             "under `positive` and `negative`."
         )
-    warnings, names = [], None
+    names = None
     if not ones and not zeros:
         if rest <= {"0", "1"}:
             ones, zeros, names = {"1"}, {"0"}, Sorted.names
+        elif len(rest) == 2 and (said := positive_of(*found.values())):
+            ones = {class_key(said)}
         else:  # the larger number, a known word's own class, or else the later in the alphabet
             ones = {max(rest, key=lambda key: (_value(key, 0.5), key))}
-            name = found[min(ones)]
-            warnings = [f"'{name}' is taken as the positive class. Set `positive` to choose."]
     ones = ones or rest
     zeros = zeros or rest - ones
 
@@ -104,7 +153,6 @@ def _two(places: Mapping[str, str], asked: Question) -> Sorted:
     return Sorted(
         {label: of_key[key] for label in places if (key := class_key(label)) in of_key},
         names or (name_of(zeros, "negative"), name_of(ones, "positive")),
-        warnings,
     )
 
 

@@ -2,16 +2,23 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 
 from bagbench.io.text import is_empty, parse_number
 
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[,.]\d{3}")
-_PLACEHOLDERS = (-9, -99, -999, -9999, 999, 9999, 99999)
+# What people and programs write for "no value": 999, -99.9, 888, 9998, -1000, the limits of a type.
+_CODE = re.compile(
+    r"-?(9{2,}(\.9+)?|9{2,}[78]|8{2,}|7{2,}|6{3,}|9\.9{2,}(e\+\d+)?|1e\+\d+|3\.40\d*e\+38"
+    r"|3276[78]|65535|214748364[78])|-10{2,}"
+)
+_SHORT_CODES = (-9, -8, -7, -1, 0, 9)
+_MANY = 10  # distinct values, among which a gap or a repeat stands out
 
 
 def read_numbers(
-    cells: Mapping[str, tuple[int, str]], column: str, problems: list[str], warnings: list[str]
+    cells: Mapping[str, tuple[int, str]], column: str, problems: list[str]
 ) -> dict[str, float]:
     """The numbers among cells, each given with its row. `column` names the table and the column."""
     filled = {slide: (row, text) for slide, (row, text) in cells.items() if not is_empty(text)}
@@ -41,9 +48,25 @@ def read_numbers(
                 f"{column}: in {points[0]}, the point could mark decimals or thousands. Write no "
                 "separators of thousands, or give every value its decimals."
             )
-    others = [value for value in values.values() if value not in _PLACEHOLDERS]
-    low, high = min(others, default=-math.inf), max(others, default=math.inf)
-    for value in sorted(set(values.values()).intersection(_PLACEHOLDERS)):
-        if value > 3 * abs(high) or value < min(0, 3 * low):
-            warnings.append(f"{column}: {value:g} counts as a value. If it means none, empty it.")
     return values
+
+
+def placeholders(values: Collection[float]) -> list[float]:
+    """The values that look like a code for a missing one, and stand apart from the others."""
+    counts = Counter(values)
+    codes = {value for value in counts if _CODE.fullmatch(f"{value:.12g}")}
+    found = []
+    for value in sorted(codes.union(counts.keys() & _SHORT_CODES)):
+        others = [v for v in counts if v != value and not (v in codes and abs(v) > abs(value) / 2)]
+        if len(others) < (1 if abs(value) > 90 else 3):
+            continue
+        low, high, repeats = min(others), max(others), counts[value]
+        gap, varied = max(low - value, value - high), len(others) >= _MANY
+        if (
+            (value < 0 <= low and (varied or gap > 1))
+            or (gap > 1.5 * (high - low) and (varied or value != 0))
+            or (varied and repeats >= 3 and gap > (high - low) / 4)
+            or (varied and abs(value) > 900 and repeats > 2 * max(counts[v] for v in others))
+        ):
+            found.append(value)
+    return found

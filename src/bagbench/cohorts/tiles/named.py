@@ -8,8 +8,9 @@ import numpy as np
 
 from bagbench.cohorts.imported.bags import infer_step
 from bagbench.cohorts.inventory import Slide, Source
-from bagbench.cohorts.labels import Labels
+from bagbench.cohorts.labels import Entry, Labels
 from bagbench.cohorts.own import own_inventory
+from bagbench.cohorts.positive import with_positive
 from bagbench.cohorts.tiles.listing import (
     TILE_SUFFIXES,
     list_files,
@@ -23,7 +24,7 @@ from bagbench.config.cohorts import Cohort
 from bagbench.io.errors import InputError, some
 from bagbench.tasks.base import Question
 from bagbench.tasks.classes import TwoClasses
-from bagbench.tasks.names import Sorted, class_key, sort_into_classes
+from bagbench.tasks.names import Sorted, class_key, positive_of, sort_into_classes
 
 _FEW_TILES = 10  # too few to tell their own step
 _SPARSE = "in a region under half full"
@@ -33,10 +34,11 @@ def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
     root, left_out = str(cohort.path), dict[str, str]()
     tiles = parse_names(root, list_files(root, TILE_SUFFIXES), cohort.pattern, left_out, problems)
     tiles, entries = with_table(cohort, tiles, problems)
+    of_slides = _choosing_among(cohort, [e.label for e in entries], [t.label for t in tiles])
     found = own_inventory(
-        cohort, {tile.slide: [Source(root)] for tile in tiles}, Labels(entries), problems
+        of_slides, {tile.slide: [Source(root)] for tile in tiles}, Labels(entries), problems
     )
-    classes = _tile_classes(cohort, tiles, by_slide=bool(found.labelled))
+    classes = _tile_classes(cohort, tiles, entries, problems)
     if cohort.region and found.labelled and not classes:
         problems.append(
             f"{cohort.labels}: it labels whole slides, which does not say what a region holds. "
@@ -47,6 +49,9 @@ def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
     def label_of(tile: Named) -> int | None:
         return classes.index.get(tile.label) if classes else None
 
+    if not cohort.region:
+        marked = {tile.slide for tile in tiles if label_of(tile)}
+        found = with_positive(of_slides, found, lambda slide: slide.id in marked, problems)
     by_slide = defaultdict(list)
     for tile in sorted(tiles, key=lambda tile: (tile.y, tile.x)):
         by_slide[tile.slide].append(tile)
@@ -72,7 +77,7 @@ def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
             "the files, or lower `region`."
         )
 
-    warnings = [*found.warnings, *(classes.warnings if classes else ())]
+    warnings = list(found.warnings)
     if left_out:
         warnings.append(f"tiles left out: {_counted(left_out)}. Its left_out.csv lists them.")
     if spoiled:
@@ -93,17 +98,30 @@ def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
     return TileCohort(inventory, pool, places, sorted(left_out.items()))
 
 
-def _tile_classes(cohort: Cohort, tiles: Sequence[Named], by_slide: bool) -> Sorted | None:
-    """Where slides have labels too, `positive` and `negative` may be meant for those alone."""
+def _choosing_among(cohort: Cohort, labels: Sequence[str], others: Sequence[str]) -> Cohort:
+    """Where slides and tiles both have labels, `positive` and `negative` may mean either."""
+    theirs = set(map(class_key, set(others))) - set(map(class_key, set(labels)))
+    own = {
+        key: [name for name in getattr(cohort, key) if class_key(name) not in theirs]
+        for key in ("positive", "negative")
+    }
+    return cohort.model_copy(update=own)
+
+
+def _tile_classes(
+    cohort: Cohort, tiles: Sequence[Named], entries: Sequence[Entry], problems: list[str]
+) -> Sorted | None:
     written = {tile.label: f"as in {tile.file.name}" for tile in reversed(tiles) if tile.label}
     if not written:
         return None
-    keys = set(map(class_key, written))
-    positive, negative = (
-        [name for name in names if class_key(name) in keys or not by_slide]
-        for names in (cohort.positive, cohort.negative)
-    )
-    return sort_into_classes(written, Question(str(cohort.path), {}, positive, negative))
+    own = _choosing_among(cohort, list(written), [entry.label for entry in entries])
+    found = sort_into_classes(written, Question(str(cohort.path), {}, own.positive, own.negative))
+    if not (own.positive or own.negative or positive_of(*found.names)):
+        problems.append(
+            f"{cohort.path}: the tiles are '{found.names[0]}' or '{found.names[1]}', and nothing "
+            "says which of them is to be found. List it under the cohort's `positive`."
+        )
+    return found
 
 
 def _faults(tiles: Sequence[Named]) -> dict[str, str]:
