@@ -5,4 +5,6 @@ from bagbench.tasks import task_of
 
 with running(globals()) as job:
     task = task_of(vars(job.params))
-    write_csv(job.output[0], list_slides(job.params.folder, job.params.slides, task))
+    write_csv(
+        job.output[0], list_slides(job.params.folder, job.params.slides, task, job.params.composed)
+    )

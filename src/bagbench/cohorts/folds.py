@@ -8,22 +8,32 @@ import pandas as pd
 
 from bagbench.bags.store import read_header
 from bagbench.cohorts.account import judge_bags, usable_slides
-from bagbench.cohorts.splits import PARTS, Member, Recipe, shared_groups
+from bagbench.cohorts.splits import PARTS, Fold, Member, Recipe, shared_groups
+from bagbench.cohorts.twins import as_one_patient, checked_twins
 from bagbench.io.atomic import StrPath
 from bagbench.io.digests import sha256
+from bagbench.io.errors import InputError, some
 from bagbench.io.formats import read_frame, write_frame
 from bagbench.tasks import task_of
 
 
 def write_roster(
-    path: StrPath, members: Sequence[Member], bags: Mapping[str, StrPath], skip_bad_slides: bool
+    path: StrPath,
+    members: Sequence[Member],
+    bags: Mapping[str, StrPath],
+    skip_bad_slides: bool,
+    composed: bool = False,
 ) -> None:
     """List the slides that can be trained on, each with the digest of its bag.
 
-    This reads no outline, so that correcting one trains nothing again.
+    This reads no outline, so that correcting one trains nothing again. Bags with equal features
+    become one patient, unless they were `composed` from a pool of patches.
     """
     judged = pd.DataFrame(members).merge(judge_bags(bags))
-    slides = usable_slides(judged, skip_bad_slides, f"the cohort '{Path(path).parents[1].name}'")
+    cohort = f"the cohort '{Path(path).parents[1].name}'"
+    slides = usable_slides(judged, skip_bad_slides, cohort)
+    if not composed:
+        slides = as_one_patient(slides, checked_twins(slides, bags, cohort))
     known = [field for field in Member._fields if field != "time" or slides[field].notna().any()]
     roster = slides[known].assign(
         sha256=[sha256(Path(bags[slide])) for slide in slides["slide_id"]]
@@ -47,13 +57,28 @@ def describe_features(slides: pd.DataFrame, bags: Mapping[str, StrPath]) -> dict
     }
 
 
+def fold_of(slides: pd.DataFrame, recipe: Recipe) -> Fold:
+    """Twins come to light only after planning, so a given split is checked once more."""
+    known = [field for field in Member._fields if field in slides]
+    members = [Member(*row) for row in slides[known].to_numpy()]
+    given = recipe.listed(members)
+    if given and recipe.settings.overlap == "refuse" and (shared := shared_groups(given)):
+        sets = slides[slides["group"].isin(shared)].groupby("group")["slide_id"].agg(" and ".join)
+        raise InputError(
+            f"fold {recipe.index} of the cohort '{recipe.cohort}' divides slides that equal "
+            f"features make one patient's, which flatters the scores: {some(list(sets))}. Remove "
+            "the copies, or set `slides.split.overlap` to `drop`, which keeps them in the later "
+            "part only, or to `keep`, which flags them in every table."
+        )
+    return recipe.fold(members)
+
+
 def write_fold(
     path: StrPath, roster: StrPath, recipe: Recipe, unit: str = "slide", size: int | None = None
 ) -> None:
     """With a `size`, the fold trains on only so many of its patients."""
     slides, details = read_frame(roster, "fold")
-    known = [field for field in Member._fields if field in slides]
-    fold = recipe.fold([Member(*row) for row in slides[known].to_numpy()])
+    fold = fold_of(slides, recipe)
     fold["train"] = recipe.subset(fold["train"], size) if size else fold["train"]
     parts = pd.DataFrame(
         [(member.slide_id, part) for part in PARTS for member in fold[part]],

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bagbench.cohorts.account import NO_FILE, judge_bags
+from bagbench.cohorts.twins import as_one_patient, checked_twins
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
@@ -31,17 +32,21 @@ COLUMNS = {
     "encoder": "str",
 }
 
+_TWIN = "another slide has the same features, so they count as one patient"
+
 _log = logging.getLogger(__name__)
 
 
-def list_slides(folder: StrPath, slides: Sequence[Mapping[str, Any]], task: Task) -> pd.DataFrame:
+def list_slides(
+    folder: StrPath, slides: Sequence[Mapping[str, Any]], task: Task, composed: bool = False
+) -> pd.DataFrame:
     """A row for each slide, from its record in the inventory and its files in `folder`."""
 
     def file(kind: str, slide: str) -> Path:
         return Path(folder, kind, f"{encode(slide)}.parquet")
 
-    bags = judge_bags({slide["id"]: file("bags", slide["id"]) for slide in slides if slide["file"]})
-    judged = bags.set_index("slide_id").to_dict("index")
+    files = {slide["id"]: file("bags", slide["id"]) for slide in slides if slide["file"]}
+    judged = judge_bags(files).set_index("slide_id").to_dict("index")
     rows, kinds = [], {**COLUMNS, **task.columns}
     for slide in sorted(slides, key=lambda slide: slide["id"]):
         label = slide["label"]
@@ -67,6 +72,12 @@ def list_slides(folder: StrPath, slides: Sequence[Mapping[str, Any]], task: Task
         rows.append(row)
 
     frame = pd.DataFrame(rows).astype(kinds)
+    if not composed:
+        twins = checked_twins(frame[frame["status"] == "ok"], files, folder)
+        cases = frame.set_index("slide_id")["case_id"]
+        joined = [slide for same in twins if cases[same].nunique() > 1 for slide in same]
+        frame, copies = as_one_patient(frame, twins), frame["slide_id"].isin(joined)
+        frame.loc[copies, "reason"] = (frame["reason"] + f"; {_TWIN}").str.removeprefix("; ")
     if bad := int((frame["status"] == "bad").sum()):
         _log.warning("Bad slides: %d of %d. The cohort's slides.csv says why.", bad, len(frame))
     if remarked := int(

@@ -1,14 +1,14 @@
-"""Whether costly outputs of the first release are what their jobs would make today.
+"""Whether costly outputs of an earlier release are what their jobs would make today.
 
-Its records have no key, so each check reads the settings from the stored file itself. Where the
-output was wrong, a check answers with the reason.
+The first release's records have no key, so its checks read the settings from the stored file
+itself. Where the output was wrong, a check answers with the reason.
 """
 
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -18,6 +18,7 @@ from bagbench.config.cards import card_named
 from bagbench.config.encoding import Encoder
 from bagbench.config.root import Config
 from bagbench.io.errors import InputError
+from bagbench.io.names import encode
 from bagbench.io.text import decode
 
 Record = Mapping[str, Any] | None
@@ -103,6 +104,28 @@ def patch_labels(
         and any(origin_of(image)),
     }
     return next((f"the first release {what}" for what, found in faults.items() if found), False)
+
+
+def without_twins(
+    folder: str, known: Mapping[str, object], composed: bool
+) -> Literal[True] | str | None:
+    """The second release did not look for equal bags, which matters where what is `known` differs.
+
+    That is each slide's patient, group and label. Deleted bags are checked on their return.
+    """
+    from bagbench.cohorts.account import judge_bags
+    from bagbench.cohorts.twins import find_twins
+
+    if composed:
+        return True
+    files = {slide: Path(folder, "bags", f"{encode(slide)}.parquet") for slide in known}
+    if not all(map(Path.exists, files.values())):
+        return None
+    sound = judge_bags(files).query("status == 'ok'")["slide_id"]
+    twins = find_twins({slide: files[slide] for slide in sound})
+    if any(len({known[slide] for slide in same}) > 1 for same in twins):
+        return "the last release took slides with equal features for different patients"
+    return True
 
 
 def last_finished(root: str) -> tuple[Config | None, Mapping[str, str]]:

@@ -261,7 +261,7 @@ class FeatureJobs:
             {"slide": found.id},
         )
 
-    @stage(1, LOCALLY, "{cohort}", table="slides/{cohort}/slides.csv")
+    @stage(2, LOCALLY, "{cohort}", table="slides/{cohort}/slides.csv")
     def list_slides(self, cohort: str) -> Needs:
         """It has the inventory without its paths, which is the same wherever the files lie."""
         found, mpp = self.cohorts.inventory(cohort), self.cohorts[cohort].mpp
@@ -275,10 +275,13 @@ class FeatureJobs:
             }
             for slide in (*found.slides, *found.missing)
         ]
+        known = {slide.id: (slide.case_id, slide.label, slide.time) for slide in found.slides}
+        folder, composed = self.cohorts.folder(cohort), self.cohorts[cohort].source == "pcam"
         return Needs(
             {"bags": self.cohorts.bags(cohort), "truth": self.cohorts.truth(cohort)},
             {"slides": slides, "task": found.task.stored()},
-            {"folder": self.cohorts.folder(cohort)},
+            {"folder": folder, "composed": composed},
+            keeps=partial(adoption.without_twins, folder, known, composed),
         )
 
     @stage(

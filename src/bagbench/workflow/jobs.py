@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from bagbench.io.errors import InputError, suggest
 from bagbench.workflow.resources import Estimate
@@ -47,6 +47,9 @@ class Needs:
     # Whether outputs whose record predates keys, or that have none, are what it would make now;
     # or, as text, why they were wrong.
     adopts: Callable[[Mapping[str, Any] | None], bool | str] | None = None
+    # For outputs of the stage's previous version: True if they are still right, as text why they
+    # are not, or None if that cannot be told yet.
+    keeps: Callable[[], Literal[True] | str | None] | None = None
 
     @property
     def files(self) -> list[File]:
@@ -118,10 +121,10 @@ class Job:
     def outputs(self) -> list[str]:
         return [pattern.format_map(dict(self.values)) for pattern in self.stage.patterns]
 
-    def key(self, needs: Needs) -> str:
+    def key(self, needs: Needs, version: int | None = None) -> str:
         """Stands for all that decides the results, but for the content of the inputs."""
         names = [file if isinstance(file, str) else None for file in needs.files]
-        text = json.dumps([self.stage.version, names, needs.params], sort_keys=True)
+        text = json.dumps([version or self.stage.version, names, needs.params], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

@@ -57,13 +57,22 @@ class Reruns:
                 self._has_upgraded = True
                 _log.warning("Reading your files once, to see whether the stored bags can stay.")
         assert record is not None
-        if record["key"] != job.key(needs) or len(record["sources"]) != len(given):
+        is_earlier = needs.keeps and record["key"] == job.key(needs, job.stage.version - 1)
+        if not (is_earlier or record["key"] == job.key(needs)) or len(record["sources"]) != len(
+            given
+        ):
             return "its settings, or the code behind it, have changed"
         if record["contents"] != contents:
             return "a file that it reads was made again, differently"
         for file, then in zip(given, record["sources"], strict=True):
             if not (file.exists() and self.digests.unchanged(file, then)):
                 return f"{file} has changed"
+        if is_earlier and needs.keeps:
+            if isinstance(kept := needs.keeps(), str):
+                self.corrected[kept].append(plan.path(job.outputs[0]))
+                return kept
+            if kept:
+                write_text(plan.record(job), json.dumps(record | {"key": job.key(needs)}))
         if is_old:
             record["sources"] = list(map(self.digests.describe, given))
             write_text(plan.record(job), json.dumps(record))
