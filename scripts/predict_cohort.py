@@ -1,15 +1,13 @@
 from bagbench.workflow.wrapper import running
-from bagbench.scoring.new_slides import predict_cohort
+from bagbench.scoring.new_slides import Trained, new_slides, predict_cohort
 
 with running(globals()) as job:
+    given = job.params
+    trained = Trained(
+        given.model, job.input.weights, next(iter(job.input.trained_on), None), given.training_bags
+    )
+    slides = new_slides(job.input.table, given.skip_bad_slides, given.unlisted)
+    outputs, cohort = dict(job.output.items()), job.wildcards.cohort
     predict_cohort(
-        job.params.model,
-        job.input.weights,
-        job.input.table,
-        job.params.bags,
-        next(iter(job.input.trained_on), None),
-        job.params.skip_bad_slides,
-        dict(job.output.items()),
-        job.device(),
-        job.params.unit,
+        trained, cohort, slides, given.bags, outputs, job.device(), given.unit, given.allow_unlike
     )

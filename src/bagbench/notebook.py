@@ -16,12 +16,14 @@ import torch
 from bagbench.api import checked, device_named
 from bagbench.cohorts.account import judge_bags, usable_slides
 from bagbench.cohorts.find import placing_of, take_inventory
-from bagbench.cohorts.fold_plan import plan_folds, require_positions
-from bagbench.cohorts.folds import describe_features
+from bagbench.cohorts.fold_plan import plan_folds, require_positions, require_positive
+from bagbench.cohorts.folds import describe_features, fold_of
 from bagbench.cohorts.imported.bags import Placing, import_bag
 from bagbench.cohorts.imported.cohort import readers_of
 from bagbench.cohorts.inventory import Inventory
+from bagbench.cohorts.seen import describe_bags
 from bagbench.cohorts.splits import PARTS
+from bagbench.cohorts.twins import Twins, as_one_patient, checked_twins
 from bagbench.config.cohorts import Cohort
 from bagbench.config.registry import FLOOR, require_task
 from bagbench.config.slides import Slides
@@ -30,7 +32,13 @@ from bagbench.io.errors import InputError
 from bagbench.io.names import encode
 from bagbench.scoring.inference import infer_slides
 from bagbench.scoring.maps import SlideMaps
-from bagbench.scoring.new_slides import columns_by_name, mismatch, remark_on_unit
+from bagbench.scoring.new_slides import (
+    columns_by_name,
+    mismatch,
+    remark_on_unit,
+    require_like,
+    seen_bags,
+)
 from bagbench.scoring.predictions import for_people
 from bagbench.tasks import Task
 from bagbench.training import adam
@@ -49,6 +57,7 @@ class SlideSet:
     settings: Cohort = field(repr=False)
     inventory: Inventory = field(repr=False)
     features: Mapping[str, Any]  # what made them
+    twins: Twins = field(repr=False)
     _folder: object = field(repr=False)  # a temporary one lasts for as long as any part does
 
     @property
@@ -58,23 +67,24 @@ class SlideSet:
     def __len__(self) -> int:
         return len(self.bags.table)
 
-    def split(self, fold: int = 0, folds: int = 5, **split: Any) -> tuple[Self, Self, Self]:
+    def split(
+        self, fold: int = 0, folds: int | None = None, **split: Any
+    ) -> tuple[Self, Self, Self]:
         """The training, validation and test parts of one fold, by patient, as the workflow has it.
 
-        `split` is as in the config's `slides.split`, but that its `kind` is `kfold` unless set.
+        `folds` and `split` are as in the config's `slides`. The protocol supplies the rest.
         """
+        given = {"split": split, **({} if folds is None else {"folds": folds})}
         with checked():
-            more = {"folds": folds, "split": {"kind": "kfold", **split}}
-            study = Slides.model_validate({"cohorts": [self.settings], "models": [FLOOR], **more})
-        planned, ids = (
-            plan_folds(study, self.settings, self.inventory),
-            set(self.slides["slide_id"]),
-        )
+            study = Slides.model_validate({"cohorts": [self.settings], "models": [FLOOR], **given})
+        planned = plan_folds(study, self.settings, self.inventory)
         if fold not in range(len(planned.recipes)):
             raise InputError(
                 f"there is no fold {fold}. Choose from 0 to {len(planned.recipes) - 1}."
             )
-        parts = planned.recipes[fold].fold([m for m in planned.members if m.slide_id in ids])
+        members = as_one_patient(pd.DataFrame(planned.members), self.twins)
+        own = members[members["slide_id"].isin(self.slides["slide_id"])]
+        parts = fold_of(own, planned.recipes[fold])
         train, val, test = (self[[m.slide_id for m in parts[part]]] for part in PARTS)
         return train, val, test
 
@@ -129,8 +139,9 @@ def read_cohort(
     table = pd.DataFrame(known, columns=["slide_id", "case_id", *found.task.columns])
     judged = table.astype(found.task.columns).merge(judge_bags(files))
     good = usable_slides(judged, skip_bad_slides, path, labelled=False)
-    bags = SlideBags(good[list(table)], folder, found.task, cohort.unit)
-    return SlideSet(bags, cohort, found, describe_features(good, files), temporary)
+    twins = checked_twins(good, files, path)
+    bags = SlideBags(as_one_patient(good[list(table)], twins), folder, found.task, cohort.unit)
+    return SlideSet(bags, cohort, found, describe_features(good, files), twins, temporary)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +151,7 @@ class SlideModel:
     weights: Weights = field(repr=False)
     history: pd.DataFrame = field(repr=False)
     device: torch.device
+    _trained_on: SlideSet = field(repr=False)  # with the validation slides; no file holds them
 
     @property
     def finding(self) -> str:
@@ -147,14 +159,18 @@ class SlideModel:
         return str(self.weights.details.get("finding", ""))
 
     def predict(self, slides: SlideSet) -> pd.DataFrame:
-        """A row for each bag, as in a cohort's `predictions.csv`."""
+        """A row for each bag, as in a new cohort's `predictions.csv`."""
         bags, votes, _ = self._infer(slides)
         task = self.weights.task
         table = bags.table.assign(**{c: bags.table.get(c) for c in task.columns})
-        return for_people(table.assign(**task.answers(votes)), task).reset_index(drop=True)
+        table = table.assign(in_training=self._seen(slides, bags), **task.answers(votes))
+        return for_people(table, task).reset_index(drop=True)
 
     def score(self, slides: SlideSet) -> dict[str, float]:
-        """The task's metrics, on the slides that have a label."""
+        """The task's metrics, on the slides that have a label.
+
+        Those that the model has seen are left out, unless that is all of them.
+        """
         task, theirs = self.weights.task, slides.bags.task
         if not _can_recode(theirs, task):
             raise InputError(
@@ -162,7 +178,13 @@ class SlideModel:
                 f"{theirs.kind} {theirs.names}. Read both with the same labels."
             )
         bags, votes, _ = self._infer(replace(slides, bags=slides.labelled()))
-        labels = task.labels(bags.table)
+        seen = self._seen(slides, bags)
+        if seen.all():
+            _log.warning("The model has seen all these bags or their patients: this is no test.")
+        elif seen.any():
+            _log.warning("%d bags are left out, as they or their patients trained it.", seen.sum())
+        used = ~seen | seen.all()
+        labels, votes = task.labels(bags.table)[used], votes[used]
         return {name: float(m.function(labels, votes[..., 0])) for name, m in task.metrics.items()}
 
     def patch_scores(self, slides: SlideSet) -> pd.DataFrame:
@@ -182,6 +204,10 @@ class SlideModel:
         """As a weights file, which `load_model` reads."""
         write_weights(path, self.weights)
 
+    def _seen(self, slides: SlideSet, bags: SlideBags) -> Any:
+        columns = columns_by_name(self.weights.details["features"], slides.features)
+        return seen_bags([self.weights], self._trained_on.bags, bags, columns)
+
     def _infer(self, slides: SlideSet) -> tuple[SlideBags, Any, dict[str, SlideMaps]]:
         _require_slides(slides)
         trained = self.weights.details["features"]
@@ -198,6 +224,9 @@ class SlideModel:
         remark_on_unit(unit, slides.bags.unit, table)
         bags = replace(slides.bags, slides=table, task=task, unit=unit)
         columns = columns_by_name(trained, slides.features)
+        is_new = slides.inventory is not self._trained_on.inventory
+        if is_new and not slides.settings.allow_unlike_features:
+            require_like(self.weights, bags, columns, "the model cannot predict this cohort")
         return bags, *infer_slides([self.weights], bags, self.device, columns)
 
 
@@ -209,11 +238,13 @@ def fit_slides(
     options: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "cpu",
-    **protocol: Any,
+    protocol: str | None = None,
+    **settings: Any,
 ) -> SlideModel:
     """Train a model by the slide study's protocol.
 
-    `protocol` (`epochs`, `grid`, `standardise`, ...) is as in the config's `slides` section.
+    `settings` (`epochs`, `grid`, `standardise`, ...) are as in the config's `slides` section. The
+    `protocol`, which is the cohort's unless it is given, supplies those that are left out.
     """
     _require_slides(train, val)
     if train.inventory is not val.inventory:
@@ -222,12 +253,18 @@ def fit_slides(
         )
     with checked():
         own = {"models": [model], "options": dict(options or {})}
-        overrides = [*protocol.get("overrides", ()), own]
-        given = {"cohorts": [train.settings], "models": [model], "overrides": overrides}
-        study = Slides.model_validate(protocol | given)
+        overrides = [*settings.get("overrides", ()), own]
+        cohort = train.settings
+        if protocol:
+            cohort = Cohort.model_validate(
+                cohort.model_dump(exclude_unset=True) | {"protocol": protocol}
+            )
+        given = {"cohorts": [cohort], "models": [model], "overrides": overrides}
+        study = Slides.model_validate(settings | given).of(cohort)
     training, task, place = study.training(model), train.bags.task, device_named(device)
     require_task([model], task, "this cohort")
     require_positions([model], "given", train.inventory)
+    require_positive([model], train.inventory)
     parts = train.labelled(), val.labelled()
     for name, part in zip(("train", "val"), parts, strict=True):
         for label in set(task.required) - set(part.slides["label"]):
@@ -237,9 +274,18 @@ def fit_slides(
     sources = stream_for_training(parts, place, study.cache_gb * 1e9)
     result = adam.fit(training.spec, *sources, training.cells, training.protocol, seed, task=task)
     cell = choose(result.history, result.criterion, training.cells[0])["cell"]
-    details = {**result.weights.details, "features": train.features, "unit": train.bags.unit}
+    both = pd.concat([part.slides for part in parts]).drop_duplicates("slide_id")
+    seen = replace(train, bags=replace(train.bags, slides=both))
+    moments, digests = describe_bags({slide: seen.bags.path(slide) for slide in both["slide_id"]})
+    details = {
+        **result.weights.details,
+        "features": train.features,
+        "unit": train.bags.unit,
+        "moments": moments,
+        "digests": sorted(set().union(*digests.values())),
+    }
     weights = replace(result.weights, states={cell: result.weights.states[cell]}, details=details)
-    return SlideModel(weights, result.history, place)
+    return SlideModel(weights, result.history, place, seen)
 
 
 def _can_recode(theirs: Task, ours: Task) -> bool:

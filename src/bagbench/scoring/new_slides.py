@@ -1,7 +1,8 @@
-"""Applies the models of all folds and seeds to a cohort that they have not seen."""
+"""Applies the models of all folds and seeds to another cohort."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,41 +12,70 @@ import torch
 from bagbench.cohorts.account import usable_slides
 from bagbench.cohorts.folds import describe_features
 from bagbench.cohorts.listing import read_slides
+from bagbench.cohorts.moments import unlike
+from bagbench.cohorts.seen import seen_slides
 from bagbench.cohorts.sheet import column_keys
+from bagbench.cohorts.twins import Array, features_in
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError, some
+from bagbench.io.formats import read_frame
 from bagbench.scoring.inference import infer_slides
 from bagbench.scoring.maps import write_maps
 from bagbench.scoring.predictions import write_predictions
 from bagbench.training.fold_bags import SlideBags
-from bagbench.training.weights import read_weights
+from bagbench.training.weights import Weights, read_weights
 
 _SCANNERS_DIFFER = 1.3  # patches whose sides differ by a larger factor are at another scale
 
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Trained:
+    """A model's chosen weights, and what else is left of the cohort that they were trained on."""
+
+    model: str
+    files: Sequence[StrPath]
+    table: StrPath | None  # its `slides.csv`, which may state a scale that imported bags lack
+    folder: StrPath  # its `bags/`
+
+    def slides(self) -> pd.DataFrame:
+        """Those that trained or validated any of the weights, as far as can still be told."""
+        if self.table is None:
+            return pd.DataFrame({"slide_id": [], "case_id": []}, dtype=str)
+        slides = read_slides(self.table).query("status == 'ok'").dropna(subset="label")
+        names = {Path(file).stem.partition("_seed")[0] for file in self.files}
+        folds = [Path(self.table).with_name("folds") / f"{name}.parquet" for name in names]
+        if not all(map(Path.exists, folds)):
+            return slides
+        parts = pd.concat([read_frame(fold, "fold")[0] for fold in folds])
+        return slides[slides["slide_id"].isin(parts.query("part != 'test'")["slide_id"])]
+
+
+def new_slides(table: StrPath, skip_bad_slides: bool, unlisted: Collection[str]) -> pd.DataFrame:
+    slides = read_slides(table)
+    slides = usable_slides(
+        slides[~slides["slide_id"].isin(unlisted)], skip_bad_slides, table, False
+    )
+    if slides.empty:
+        raise InputError(f"{table}: every slide is bad. Put them right.")
+    return slides
+
+
 def predict_cohort(
-    model: str,
-    files: Sequence[StrPath],
-    slide_table: StrPath,
+    trained: Trained,
+    cohort: str,
+    slides: pd.DataFrame,
     folder: StrPath,
-    training_table: StrPath | None,
-    skip_bad_slides: bool,
     outputs: Mapping[str, StrPath],
     device: torch.device,
     stated_unit: str = "slide",
+    allow_unlike: bool = False,
 ) -> None:
-    """Store the mean answer of the weights in `files`, for the `slides` and for their `patches`.
-
-    The training cohort's `slides.csv` may state a scale that imported bags, and so weights, lack.
-    """
-    slides = usable_slides(read_slides(slide_table), skip_bad_slides, slide_table, labelled=False)
-    if slides.empty:
-        raise InputError(f"{slide_table}: every slide is bad. Put them right.")
-    stated, members = {}, [read_weights(file, [model]) for file in files]
-    if training_table:
-        stated = describe_features(read_slides(training_table).query("status == 'ok'"), {})
+    """Store the mean answer of the weights, for the `slides` and for their `patches`."""
+    files, training = trained.files, trained.slides()
+    members = [read_weights(file, [trained.model]) for file in files]
+    stated = describe_features(training, {}) if len(training) else {}
     task, unit = members[0].task, members[0].details.get("unit") or "slide"
     remark_on_unit(unit, stated_unit, slides)
     bags = SlideBags(slides[["slide_id", "case_id"]], folder, task, unit)
@@ -59,16 +89,53 @@ def predict_cohort(
                 "left from an earlier config: move the older away."
             )
         if cause := mismatch(stated | weights.details["features"], new):
-            cohort = Path(slide_table).parent.name
             raise InputError(f"{file} cannot predict the cohort '{cohort}': {cause}")
     columns = columns_by_name(members[0].details["features"], new)
-    if not new["encoder"] and columns is None:
-        _log.warning("These features name no encoder. Make sure that it is the training one.")
+    if not allow_unlike:
+        require_like(members[0], bags, columns, f"{files[0]} cannot predict the cohort '{cohort}'")
+    seen = seen_bags(members, SlideBags(training, trained.folder), bags, columns)
+    if seen.any():
+        message = "%d of these %d bags, or their patients, trained the model: see `in_training`."
+        _log.warning(message, seen.sum(), len(seen))
 
     votes, maps = infer_slides(members, bags, device, columns)
-    known = bags.table.assign(sd=task.spread(votes), members=len(members))
-    write_predictions(outputs["slides"], known, votes, {}, task)
+    known = bags.table.assign(in_training=seen, sd=task.spread(votes), members=len(members))
+    choices = pd.DataFrame(weights.details.get("choice", {}) for weights in members).filter(
+        regex="^val_"
+    )
+    details = {"choice": choices.astype(float).mean().to_dict()}  # by which heatmaps pick a model
+    write_predictions(outputs["slides"], known, votes, details, task)
     write_maps(outputs["patches"], maps)
+
+
+def require_like(
+    weights: Weights, bags: SlideBags, columns: Sequence[int] | None, refusal: str
+) -> None:
+    """Weights of the first two releases have no moments to compare."""
+    features = (_read(bags.path(slide), columns) for slide in bags.slides["slide_id"])
+    if "moments" in weights.details and (how := unlike(weights.details["moments"], features)):
+        raise InputError(
+            f"{refusal}: its features are grossly unlike the training cohort's, as {how}. Make "
+            "both with the same encoder, and scale them alike. If you did, and the tissue itself "
+            "differs so much, set the new cohort's `allow_unlike_features: true`."
+        )
+
+
+def seen_bags(
+    members: Sequence[Weights], trained: SlideBags, new: SlideBags, columns: Sequence[int] | None
+) -> Array:
+    """For each new bag, whether it or its patient is among those that the weights have seen."""
+    ours, theirs = (
+        bags.slides.assign(file=bags.slides["slide_id"].map(bags.path).map(Path.resolve))
+        for bags in (new, trained)
+    )
+    digests = {digest for weights in members for digest in weights.details.get("digests", ())}
+    seen = seen_slides(ours, theirs, digests, lambda file: _read(file, columns))
+    return new.table["case_id"].isin(ours.loc[seen, "case_id"]).to_numpy()
+
+
+def _read(file: StrPath, columns: Sequence[int] | None) -> Array:
+    return features_in(file) if columns is None else features_in(file).take(columns, axis=1)
 
 
 def remark_on_unit(trained: str, stated: str, slides: pd.DataFrame) -> None:
@@ -104,8 +171,11 @@ def mismatch(trained: Mapping[str, Any], new: Mapping[str, Any]) -> str:
         return f"it was trained on features from {first}, and these are from {second}. {fix}"
     if columns := columns_by_name(trained, new):
         lacking = [name for name, at in zip(trained["names"], columns, strict=True) if at < 0]
-        return f"it was trained on {some(lacking)}, which this table lacks. Add that." * bool(
-            lacking
+        if not lacking:
+            return ""
+        return (
+            f"it was trained on {some(lacking)}, which this table's features lack. Add that, and "
+            "list the features under `columns.features` if one is the same throughout each bag."
         )
     if trained["width"] != new["width"]:
         return f"it was trained on {trained['width']} features, not {new['width']}. {fix}"

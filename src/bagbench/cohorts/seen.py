@@ -1,0 +1,97 @@
+"""Which new slides a model has seen: the same features, or the same patient."""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bagbench.cohorts.moments import moments_of
+from bagbench.cohorts.patients import barcode_of, patient_key
+from bagbench.cohorts.twins import Array, features_in, find_twins
+from bagbench.io.atomic import StrPath
+from bagbench.io.formats import read_frame, write_frame
+
+_FEWEST_VALUES = 12  # with fewer, two bags may agree by chance, and a digest could be worked back
+
+
+def digests_of(features: Array) -> list[str]:
+    """The same for a bag in any order of its rows. One of them survives each half precision."""
+    if len(np.unique(features[:1000])) < _FEWEST_VALUES:
+        return []
+    bits = np.ascontiguousarray(features + np.float32(0)).view(np.uint32)  # -0.0 becomes 0.0
+    with np.errstate(over="ignore"):
+        halves = features.astype(np.float16) + np.float16(0)
+    bfloats = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)  # to the nearest even
+    return [
+        hashlib.sha256(b"".join(sorted(map(np.ndarray.tobytes, rows)))).hexdigest()[:16]
+        for rows in (halves, bfloats)
+        if np.isfinite(rows).all()
+    ]
+
+
+def describe_bags(files: Mapping[str, StrPath]) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """The moments of these bags together, and the digests of each."""
+    digests = {}
+
+    def bags() -> Iterator[Array]:
+        for slide, file in files.items():
+            digests[slide] = digests_of(features := features_in(file))
+            yield features
+
+    return moments_of(bags()), digests
+
+
+def write_description(path: StrPath, files: Mapping[str, StrPath]) -> None:
+    moments, digests = describe_bags(files)
+    frame = pd.DataFrame({"slide_id": list(digests), "digests": map(" ".join, digests.values())})
+    write_frame(path, frame, "fold", {"moments": moments})
+
+
+def training_details(description: StrPath, fold: pd.DataFrame) -> dict[str, Any]:
+    """What chosen weights keep of their cohort, from which no slide or patient can be read."""
+    slides, details = read_frame(description, "fold")
+    used = slides["slide_id"].isin(fold.loc[fold["part"] != "test", "slide_id"])
+    digests = " ".join(slides.loc[used, "digests"]).split()
+    return {"moments": details["moments"], "digests": sorted(set(digests))}
+
+
+def seen_slides(
+    new: pd.DataFrame,
+    trained: pd.DataFrame,
+    digests: Collection[str],
+    read_new: Callable[[StrPath], Array],
+) -> "pd.Series[bool]":
+    """For each new slide, whether it or another of its patient's trained or validated a model.
+
+    Both tables have `slide_id`, `case_id` and `file`. Training bags that are no longer on disk are
+    known by their `digests` alone.
+    """
+    files, known = set(new["file"]), set(trained["file"])
+    twins = find_twins(
+        {str(file): file for file in files | known if file.exists()},
+        lambda file: read_new(file) if file in files else features_in(file),
+    )
+    for same in ({Path(file) for file in same} for same in twins):
+        known |= same if same & known else set()
+    if digests := set(digests):
+        known |= {file for file in files - known if digests & {*digests_of(read_new(file))}}
+    equal = new["file"].isin(known)
+
+    # Two cohorts that give one id to different slides each count for themselves.
+    counts_alike = not (new["slide_id"].isin(trained["slide_id"]) & ~equal).any()
+    by_name = counts_alike and all(any(t["case_id"] != t["slide_id"]) for t in (new, trained))
+    patients = set().union(*_patients(trained, by_name))
+    seen = equal | np.array([bool(own & patients) for own in _patients(new, by_name)])
+    return new["case_id"].isin(new.loc[seen, "case_id"])
+
+
+def _patients(slides: pd.DataFrame, by_name: bool) -> Iterator[set[str]]:
+    """What each slide's patient is known by. Barcodes and record numbers hold in any cohort."""
+    for slide, case in zip(slides["slide_id"], slides["case_id"], strict=True):
+        is_sure = by_name or (case != slide and re.search(r"[1-9]\d{5}", case))
+        names = barcode_of(slide), barcode_of(f"{case}-"), case if is_sure else ""
+        yield {patient_key(name) for name in names if name}
