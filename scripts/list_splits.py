@@ -4,5 +4,8 @@ from bagbench.io.csv import write_csv
 from bagbench.report.facts import Facts
 
 with running(globals()) as job:
-    write_csv(job.output.splits, list_folds(job.input.folds))
-    Facts(**job.params.facts).write(job.output.facts)
+    write_csv(job.output.splits, splits := list_folds(job.input.folds))
+    facts = dict(job.params.facts)
+    if splits["shared"].any() and "OVERLAP" not in facts["split"]:  # planning knows of no twins
+        facts["split"] += "; slides with equal features OVERLAP, in two parts"
+    Facts(**facts).write(job.output.facts)

@@ -16,10 +16,9 @@ from bagbench.cohorts.listing import COLUMNS
 from bagbench.config.cohorts import Cohort
 from bagbench.config.registry import ModelSpec
 from bagbench.config.slides import Adam, Slides
-from bagbench.io.csv import write_csv
 from bagbench.io.errors import InputError
 from bagbench.models.build import build
-from bagbench.scoring.new_slides import predict_cohort
+from bagbench.scoring.new_slides import Trained, predict_cohort
 from bagbench.scoring.selection import Candidates
 from bagbench.studies.bayes_mil.exhibits import reduced
 from bagbench.training import adam
@@ -111,19 +110,16 @@ def test_weights_left_from_an_earlier_config_join_no_ensemble(tmp_path):
     bags, spec = planted([4]), ModelSpec("max_pred")
     (path,) = write_each(tmp_path / "bags", bags)
     slides = judge_bags({"000": path}).assign(case_id="p").reindex(columns=list(COLUMNS))
-    write_csv(tmp_path / "slides.csv", slides)
     files = [tmp_path / f"fold{fold}.safetensors" for fold in (0, 1)]
     for file in files:
         details = {"features": {"encoder": "", "width": WIDTH}, "roster": file.name}
         write_weights(file, Weights(spec, WIDTH, {"a": build(spec, WIDTH).state_dict()}, details))
     with pytest.raises(InputError, match=r"fold1\.safetensors was trained on other slides"):
         predict_cohort(
-            spec.name,
-            files,
-            tmp_path / "slides.csv",
+            Trained(spec.name, files, None, tmp_path),
+            "new",
+            slides,
             tmp_path / "bags",
-            None,
-            False,
             {},
             torch.device("cpu"),
         )

@@ -74,10 +74,9 @@ def test_an_unclear_number_is_refused(read, cells, message):
         read("label", *cells.split(), task="regression")
 
 
-def test_a_placeholder_among_numbers_is_pointed_out(read):
-    assert (
-        "-999 counts as a value" in read("label", "40", "-999", "61", task="regression").warnings[0]
-    )
+def test_a_placeholder_among_numbers_is_refused(read):
+    with pytest.raises(InputError, match="-999 looks like a code for no value"):
+        read("label", "40", "-999", "61", task="regression")
 
 
 @pytest.mark.parametrize(
@@ -218,7 +217,7 @@ def test_a_second_questions_fault_comes_with_the_configs(read):
 def test_a_time_among_the_features_cannot_be_asked_for(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [f"b{i},{i % 2},{i * 7 % 11 + 1},{i % 3 > 0:d},0.{i * 37 % 100}" for i in range(30)]
-    Path("t.csv").write_text("\n".join(["bag_id,label,time,event,f0", *rows, *rows]))
+    Path("t.csv").write_text("\n".join(["bag_id,label,time,event,f0", *rows]))
     cohorts = [{"name": "a", "source": "features", "path": "t.csv"}]
     cohorts += [{"name": "b", "bags_of": "a", "task": "survival"}]
     with pytest.raises(InputError, match="`time` is among the features of 'a'"):

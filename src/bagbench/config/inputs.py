@@ -18,6 +18,7 @@ from bagbench.io.errors import suggest
 _OWN = (
     *(*QUESTION, *OF_STUDY, "name", "bags_of", "unit", "splits", "group_by"),
     *("skip_missing_slides", "paper_exhibits", "partly_outlined", "protocol"),
+    "allow_unlike_features",
 )
 
 
@@ -41,7 +42,8 @@ def inherited(cohorts: Any) -> Any:
             if isinstance(own, dict) and isinstance(columns, dict):
                 task = cohort.get("task", base.get("task")) or "classes"
                 if own.keys() & LABEL_ROLES or task != (base.get("task") or "classes"):
-                    base = {k: v for k, v in base.items() if k not in ("positive", "negative")}
+                    about = ("positive", "negative", "missing_values", "real_values")
+                    base = {k: v for k, v in base.items() if k not in about}
                     columns = {k: v for k, v in columns.items() if k not in LABEL_ROLES}
                 own = columns | own
             base.pop("paper_exhibits", None)

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from bagbench.bags.store import read_bags
+from bagbench.cohorts.seen import training_details
 from bagbench.io.atomic import StrPath
 from bagbench.io.formats import read_frame
 from bagbench.io.names import number
@@ -65,6 +66,7 @@ def select_slides(
     cells: Candidates,
     fold_file: StrPath,
     folder: StrPath,
+    description: StrPath,
     outputs: Mapping[str, StrPath],
     device: torch.device,
 ) -> None:
@@ -86,7 +88,8 @@ def select_slides(
         maps |= own
 
     details = {"choice": choice, **{key: facts.get(key) for key in ("features", "roster", "unit")}}
-    write_weights(outputs["weights"], replace(chosen, details=details))
+    trained = training_details(description, fold.slides)
+    write_weights(outputs["weights"], replace(chosen, details=details | trained))
     write_predictions(
         outputs["slides"], pd.concat(tables), np.concatenate(answers), details, fold.task
     )

@@ -38,7 +38,7 @@ class Classes(Task):
             if cell.label and slide not in labels
         }
         task = cls.restored({"names": found.names})
-        return Reading(task, labels, {}, notes, found.warnings, found.understood)
+        return Reading(task, labels, {}, notes, understood=found.understood)
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> "Classes":

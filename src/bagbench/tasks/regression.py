@@ -30,12 +30,12 @@ class Regression(Task):
 
     @classmethod
     def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
-        column, warnings = f"{asked.table}, `{asked.columns.get('label', 'label')}`", list[str]()
+        column = f"{asked.table}, `{asked.columns.get('label', 'label')}`"
         cells = {slide: (cell.row, cell.label) for slide, cell in slides.items()}
-        labels = read_numbers(cells, column, problems, warnings)
+        labels = read_numbers(cells, column, problems)
         if len(set(labels.values())) == 1:
             problems.append(f"{column}: every value is the same. Check `columns.label`.")
-        return Reading(cls(), labels, warnings=warnings)
+        return Reading(cls(), labels)
 
     def strata(self, labels: Mapping[str, Collection[float]]) -> list[list[str]]:
         """Equal shares of the groups, from the lowest labels to the highest."""

@@ -57,7 +57,7 @@ class Survival(Task):
         role = "censored" if "censored" in asked.columns else "event"
         time, status = (asked.columns.get(key, key) for key in ("time", role))
         cells, warnings = {s: (cell.row, cell.time) for s, cell in slides.items()}, list[str]()
-        times = read_numbers(cells, f"{asked.table}, `{time}`", problems, warnings)
+        times = read_numbers(cells, f"{asked.table}, `{time}`", problems)
         problems += [
             f"{asked.table}, `{time}`, row {slides[slide].row}: '{slides[slide].time}' is before "
             "the start. Correct or empty it."

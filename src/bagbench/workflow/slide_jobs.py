@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from bagbench.io.names import cell_name, encode
 from bagbench.report.exhibit import within
 from bagbench.studies.bayes_mil.exhibits import named_examples
 from bagbench.studies.own_cohort.report import question_of
-from bagbench.workflow import resources
+from bagbench.workflow import adoption, resources
 from bagbench.workflow.cohort_files import Cohorts
 from bagbench.workflow.jobs import (
     ANYWHERE,
@@ -51,12 +51,21 @@ class SlideJobs:
         self.studied = [n for n in names if has_labels(names[n]) or cohorts.inventory(n).labelled]
         self._bags_at_hand = cache(self._bags_at_hand_now)
 
-    @stage(1, ANYWHERE, "{cohort}", roster=f"{_COHORT}/folds/roster.parquet")
+    @stage(2, ANYWHERE, "{cohort}", roster=f"{_COHORT}/folds/roster.parquet")
     def list_training_slides(self, cohort: str) -> Needs:
         """Fits reach the bags through this one file, or planning CAMELYON would take minutes."""
         members = list(map(list, self.folds_of(cohort).members))
         params = {"members": members, "skip_bad_slides": self._study.skip_bad_slides}
-        return Needs({"bags": self._training_bags(cohort)}, params, self.place(cohort))
+        place, composed = self.place(cohort), self._cohorts[cohort].source == "pcam"
+        known = {
+            m.slide_id: (m.case_id, m.group, m.label, m.time) for m in self.folds[cohort].members
+        }
+        return Needs(
+            {"bags": self._training_bags(cohort)},
+            params,
+            {**place, "composed": composed},
+            keeps=partial(adoption.without_twins, place["folder"], known, composed),
+        )
 
     @stage(1, BY_OWN_RULE, "{cohort}", flag=f"{_COHORT}/folds/bags_restored")
     def restore_bags(self, cohort: str) -> Needs:
@@ -108,7 +117,11 @@ class SlideJobs:
         training = self.training(cohort, model)
         fits = self._fits(cohort, [{"model": unquote(model), "fold": fold, "seed": seed}])
         return Needs(
-            {"fold": f"slides/{cohort}/folds/fold{fold}.parquet", **fits},
+            {
+                "fold": f"slides/{cohort}/folds/fold{fold}.parquet",
+                "description": f"slides/{cohort}/folds/description.parquet",
+                **fits,
+            },
             {**self.identity(training), "axes": list(training.cells[0])},
             self.place(cohort),
             implied=self._bags_at_hand(cohort),
