@@ -56,7 +56,7 @@ slides:
     - bayes_mil_vis
     - bayes_mil_sdpr
     - bayes_mil_crf
-    - bayes_mil_apcrf # the last model gets heatmaps
+    - bayes_mil_apcrf
   folds: 2 # the paper has 10 draws
   split: {kind: kfold, val: 0.15}
   epochs: 25 # of 200

@@ -8,6 +8,7 @@ slides:
   cohorts:
     - name: breast
       source: patches
+      protocol: published
       paper_exhibits: true
       path: data/breast
       region: 6 # every slide has tumour, so a bag is a region of 6 × 6 tiles

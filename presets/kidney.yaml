@@ -21,16 +21,3 @@ slides:
       task: regression
       unit: patient
       columns: {label: age}
-  models: [logistic, abmil_emb, clam]
-  folds: 5
-  split: {kind: kfold}
-  sizes: [50, 200]
-  # A budget for two cores, and a narrow CLAM for bags of a few dozen instances.
-  epochs: 20
-  min_epochs: 5
-  patience: 5
-  standardise: true
-  grid: {lr: [2.0e-4]}
-  overrides:
-    - models: [clam]
-      options: {embedding: 128, hidden: 64}

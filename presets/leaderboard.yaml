@@ -48,12 +48,13 @@ slides:
     - {<<: *pool, name: lesion1_n400, compose: {train: 400, val: 100, test: 400, lesion: 1}}
     - {<<: *pool, name: lesion2_n400, compose: {train: 400, val: 100, test: 400, lesion: 2}}
     - {<<: *pool, name: lesion3_n400, compose: {train: 400, val: 100, test: 400, lesion: 3}}
-    - {name: breast, source: patches, path: data/breast, region: 6, folds: 3}
+    - {name: breast, source: patches, path: data/breast, protocol: published, region: 6, folds: 3}
     # These have no positions and no patch labels, so fewer models fit them.
     - name: subtype
       source: features
       path: data/tcga_kidney/pt_files
       labels: data/tcga_kidney/tcga_kidney_subset.csv
+      protocol: published
       task: classes
       columns: {label: oncotree_code}
       models: [logistic, abmil_emb, clam, auto]
@@ -66,6 +67,7 @@ slides:
     - name: musk1
       source: features
       path: data/musk/musk1.csv
+      protocol: published
       models: [logistic, scan, max_emb, abmil_emb, dsmil, clam, bayes_mil_vis, auto]
   models:
     - supervised # the ceiling: it is told the training patches' labels

@@ -100,6 +100,12 @@ def test_a_deeper_resnet_does_not_pass_for_a_shallower():
     assert stored(name="resnet34", weights="w.bin", truncate=True)(PIXELS).shape == (1, 256)
 
 
+def test_local_weights_of_a_vit_are_not_fed_by_timms_guess():
+    checkpoint("vit_tiny_patch16_224", num_classes=0)
+    with pytest.raises(InputError, match=r"Set `encoder\.mean` and `encoder\.std`"):
+        stored(name="vit_tiny_patch16_224", weights="w.bin")
+
+
 def test_layer_scales_and_the_normalisation_are_asked_for_and_recorded():
     network = checkpoint("test_vit", init_values=1.0, num_classes=0)
     with pytest.raises(

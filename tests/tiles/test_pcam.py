@@ -76,7 +76,8 @@ LAYOUTS = {
 def test_every_layout_gives_the_patches_that_its_composition_lists_zipped_or_not(made, layout):
     LAYOUTS[layout]()
     shutil.make_archive("packed", "zip", "pool")
-    folder, zipped = made(**PCAM), made(**PCAM | {"path": "packed.zip"})
+    cohort = PCAM | {"borrow_patches": layout == "kaggle"}
+    folder, zipped = made(**cohort), made(**cohort | {"path": "packed.zip"})
     table = read_csv(folder / "composition.csv", ["patch"])
     assert list(table) == ["slide_id", "x", "y", "patch", "label", "part"]
     assert table.groupby("part")["slide_id"].nunique().to_dict() == {
@@ -168,9 +169,11 @@ def test_cohorts_of_one_pool_share_its_features_wherever_it_lies(found):
     assert found(**PCAM | {"path": "moved"}).shards.keys() != first
 
 
-def test_a_copy_without_validation_and_test_labels_says_what_it_set_aside(found):
+def test_a_copy_without_validation_and_test_labels_is_refused_unless_patches_may_stand_in(found):
     write_kaggle()
-    (warning,) = found(**PCAM).inventory.warnings
+    with pytest.raises(InputError, match=r"no labelled val or test part.*borrow_patches"):
+        found(**PCAM)
+    (warning,) = found(**PCAM, borrow_patches=True).inventory.warnings
     assert "10% for val and 20% for test" in warning
 
 

@@ -56,6 +56,7 @@ _ONLY_FOR = {
     "labels": (*_CAMELYON, *_TILES, "slides", "features"),
     **dict.fromkeys(("splits", "group_by"), (*_CAMELYON, "demo", "slides", "features", "patches")),
     "compose": ("pcam",),
+    "borrow_patches": ("pcam",),
     "pattern": ("patches",),
     "region": ("patches",),
     "annotations": (*_CAMELYON, "slides", "features"),
@@ -211,6 +212,9 @@ class Cohort(Section):
         None, description="Level-0 pixels that an imported patch spans, where patches overlap."
     )
     compose: Compose | None = Field(None, description="The bags that `pcam` composes.")
+    borrow_patches: bool = Field(
+        False, description="Where a `pcam` copy lacks a part, let training patches stand in."
+    )
     pattern: Annotated[str, AfterValidator(_tile_pattern)] | None = Field(
         None, description="Form of the tiles' names, such as `{slide}/{label}/*_{x}_{y}`."
     )

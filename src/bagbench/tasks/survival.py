@@ -56,7 +56,7 @@ class Survival(Task):
     def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
         role = "censored" if "censored" in asked.columns else "event"
         time, status = (asked.columns.get(key, key) for key in ("time", role))
-        cells, warnings = {s: (cell.row, cell.time) for s, cell in slides.items()}, list[str]()
+        cells = {slide: (cell.row, cell.time) for slide, cell in slides.items()}
         times = read_numbers(cells, f"{asked.table}, `{time}`", problems)
         problems += [
             f"{asked.table}, `{time}`, row {slides[slide].row}: '{slides[slide].time}' is before "
@@ -73,7 +73,7 @@ class Survival(Task):
         shown = [sorted({slides[s].label for s in labels if labels[s] == e}) for e in (1, 0)]
         event, censored = (" or ".join(values) or "nothing" for values in shown)
         meaning = f"In `{status}`, {event} is the event, and {censored} is censored."
-        return Reading(cls(), labels, {s: times[s] for s in labels}, notes, warnings, [meaning])
+        return Reading(cls(), labels, {s: times[s] for s in labels}, notes, understood=[meaning])
 
     def unmet(self, labels: Array) -> str:
         if labels.shape[1:] == (2,) and varied(labels) and labels.min() >= 0:

@@ -52,8 +52,10 @@ class PredictJobs:
         patches=_PREDICTED + "/{model}.patches.parquet",
     )
     def predict_cohort(self, cohort: str, source: str, model: str) -> Needs:
-        training, study = self._slides.training(cohort, model), self._study
-        name = training.spec.name
+        study = self._study
+        models = models_to_apply(study, cohort, source, self.predictions.stored)
+        name = planned({encode(name): name for name in models}, model, "model to predict with")
+        training = study.training(name)
         listing = self._cohorts[cohort].setting("models")
         require_positions([name], cohort, self._cohorts.inventory(cohort), listing)
         weights: Sequence[File]

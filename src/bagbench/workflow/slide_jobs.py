@@ -112,7 +112,7 @@ class SlideJobs:
             estimate=self.passes(cohort, training, epochs, self._gpu),
         )
 
-    @stage(1, BY_OWN_RULE, f"{{cohort}}/{_RUN}", weights=WEIGHTS, slides=SLIDES, patches=PATCHES)
+    @stage(2, BY_OWN_RULE, f"{{cohort}}/{_RUN}", weights=WEIGHTS, slides=SLIDES, patches=PATCHES)
     def select_slides(self, cohort: str, model: str, fold: str, seed: str) -> Needs:
         training = self.training(cohort, model)
         fits = self._fits(cohort, [{"model": unquote(model), "fold": fold, "seed": seed}])

@@ -105,14 +105,14 @@ def gather(settings: Encoder, code: str = "") -> tuple[dict[str, torch.Tensor], 
 
 
 def _doubt_normalisation(settings: Encoder, mean: Any, std: Any) -> None:
-    """Weights do not say how their pixels were scaled. The first release took timm's word."""
+    """Weights do not say how their pixels were scaled. For a ViT, timm's guess is often wrong."""
     text = (
         f"{settings.weights}: timm's default for '{settings.name}' is a mean of {list(mean)} and a "
         f"deviation of {list(std)}, where most pathology encoders have ImageNet's "
         f"{list(IMAGENET[0])} and {list(IMAGENET[1])}. Set `encoder.mean` and `encoder.std` as "
         f"these weights need them."
     )
-    if settings.options:
+    if settings.options or settings.name.startswith("vit_"):
         raise InputError(text)
     _log.warning("%s For now, timm's are taken.", text)
 

@@ -36,7 +36,7 @@ _ROWS_TOGETHER = 512
 def pcam_cohort(cohort: Cohort, pools: dict[object, Any]) -> TileCohort:
     """`pools` keeps what has been listed, since many cohorts of a run may ask for one."""
     root = str(cohort.path)
-    if (key := (root, next(iter(cohort.label_tables), None))) not in pools:
+    if (key := (root, next(iter(cohort.label_tables), None), cohort.borrow_patches)) not in pools:
         pools[key] = _pool(*key)
     tiles, warnings = pools[key]
     require_enough(root, Counter((tile.part, tile.label) for tile in tiles), cohort.composition)
@@ -48,7 +48,7 @@ def pcam_cohort(cohort: Cohort, pools: dict[object, Any]) -> TileCohort:
     return TileCohort(inventory, tiles)
 
 
-def _pool(root: str, labels: str | None) -> tuple[list[Tile], list[str]]:
+def _pool(root: str, labels: str | None, borrow: bool) -> tuple[list[Tile], list[str]]:
     """The patches, and warnings."""
     problems, warnings = list[str](), list[str]()
     files = list_files(root, (*TILE_SUFFIXES, ".h5", ".hdf5", ".gz", _TABLE))
@@ -67,6 +67,12 @@ def _pool(root: str, labels: str | None) -> tuple[list[Tile], list[str]]:
         raise InputError(
             f"{root}: there are no labelled patches here. Give PatchCamelyon's HDF5 files, "
             f"Kaggle's TIFFs with {_TABLE}, or pictures in folders such as train/0 and train/1."
+        )
+    if not borrow and (lacking := sorted(_SHARES.keys() - {tile.part for tile in tiles})[::-1]):
+        raise InputError(
+            f"{root}: this copy has no labelled {' or '.join(lacking)} part. Patches that stood in "
+            "for one would share slides with the training patches, which flatters the scores. Give "
+            "a copy with PatchCamelyon's three parts, or accept that with `borrow_patches: true`."
         )
     return _with_all_parts(tiles, warnings), warnings
 

@@ -73,7 +73,11 @@ def reduced(study: Slides, cohort: Cohort) -> str:
 def stand_in(cohort: Cohort) -> str:
     """What a cohort of tiles has in place of CAMELYON16's slides."""
     if cohort.source == "pcam":
-        return "composed bags" + ", with shuffled labels" * cohort.composition.shuffle_labels
+        remarks = {
+            ", with shuffled labels": cohort.composition.shuffle_labels,
+            ", whose parts may share slides": cohort.borrow_patches,
+        }
+        return "composed bags" + "".join(text for text, holds in remarks.items() if holds)
     return ("regions of slides" if cohort.region else "slides of tiles") * cohort.of_tiles
 
 

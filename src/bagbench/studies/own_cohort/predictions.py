@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from bagbench.config.cohorts import Cohort
+from bagbench.config.registry import MODELS
 from bagbench.config.slides import POSTERIOR_MODEL, Slides
 from bagbench.io.errors import InputError
 from bagbench.io.names import encode
@@ -53,10 +55,11 @@ def plan_predictions(
         if name not in usable
     ]
     if wanted.folder:
-        lists = [study.of(c).models for c in study.cohorts if c.name in cohorts] or [study.models]
+        lists = [_asked(study, c) for c in study.cohorts if c.name in cohorts] or [study.models]
         listed = list(dict.fromkeys(model for models in lists for model in models))
         sources, stored = [EARLIER], _stored_weights(wanted.folder, listed)
-        warnings += _unused(wanted.folder, listed, list(stored))
+        expected = list(stored) if listed == list(MODELS) else listed
+        warnings += _unused(wanted.folder, expected, list(stored))
     why_none = (
         "no model has been trained on another cohort. Add one with labels, or set "
         "`slides.predict.folder` to an earlier run's `slides/<cohort>/models`"
@@ -77,9 +80,15 @@ def models_to_apply(study: Slides, new: str, source: str, stored: Iterable[str])
     """Those that have been trained, but for any that the new cohort's own `models` leave out."""
     cohorts = {cohort.name: cohort for cohort in study.cohorts}
     if study.predict.folder:
-        return [model for model in stored if model in study.of(cohorts[new]).models]
+        return [model for model in stored if model in _asked(study, cohorts[new])]
     trained = study.of(cohorts[source]).models
     return [model for model in trained if model in (cohorts[new].models or trained)]
+
+
+def _asked(study: Slides, cohort: Cohort) -> list[str]:
+    """Of an earlier run's models: those that are listed, or else all but users' own."""
+    own = study.of(cohort)
+    return own.models if "models" in own.model_fields_set else list(MODELS)
 
 
 def _stored_weights(folder: str, models: Sequence[str]) -> dict[str, list[str]]:
