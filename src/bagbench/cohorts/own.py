@@ -75,7 +75,6 @@ def own_inventory(
     column = labels.headers.get(cohort.kind.roles[0][0], "label")
     problems += _placeholders(reading, cells, cohort.real_values, f"{table}, `{column}`")
     (patients, warnings), caseless = _patients(cohort, entries, labels.headers, table, problems)
-    warnings = [*reading.warnings, *warnings]
     outlines = _outlines(cohort.annotations, chosen, problems, warnings)
 
     slides, idle = [], []

@@ -67,7 +67,6 @@ class Reading:
     labels: Mapping[str, float]  # by slide, for those that have one
     times: Mapping[str, float] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)  # why a slide with some text has none
-    warnings: Sequence[str] = ()
     understood: Sequence[str] = ()  # what the user should check
 
 

@@ -90,6 +90,9 @@ class Archive:
                 )
             if odd := [name for name in manifest["files"] if not _PLAIN_PATH.fullmatch(name)]:
                 raise ValueError(f"it lists the path {odd[0]!r}")
+            if manifest["version"] == 1:  # there was but one protocol
+                for cohort in (manifest["settings"].get("slides") or {}).get("cohorts", ()):
+                    cohort["protocol"] = "published"
             return cls(file, *(dict(manifest[key]) for key in ("settings", "own_models", "files")))
 
     def inputs_for_redrawing(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What the first release stored still opens, predicts and redraws."""
+"""What either release stored of both papers' studies still opens, predicts and redraws."""
 
 import json
 
