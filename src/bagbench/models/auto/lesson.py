@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from bagbench.bags.batch import BagSource, Batch, in_order
-from bagbench.bags.store import labels_of
 from bagbench.io.errors import InputError
 from bagbench.models.auto.fitted import Fitted
 from bagbench.models.auto.objective import Objective
 from bagbench.models.folds import deal
 from bagbench.models.scan.raster import Raster
 from bagbench.tasks import Task
+from bagbench.tasks.base import Array
 
 _FOLDS = 5
 _SAMPLE = 2**15  # instances that stand for all in the features' moments
@@ -47,11 +47,12 @@ class Scaler(Fitted):
 class Lesson:
     """N bags in K folds by patient. Of their features, it keeps only a sample of fixed size."""
 
-    def __init__(self, bags: BagSource, task: Task, scaler: Scaler) -> None:
+    def __init__(self, bags: BagSource, labels: Array, task: Task, scaler: Scaler) -> None:
         self.bags, self.task, self._scaler = bags, task, scaler
-        if len(np.unique(labels_of(bags), axis=0)) < 2:
+        if len(np.unique(labels, axis=0)) < 2:
             raise InputError("auto needs training bags whose labels differ. Add some.")
-        residuals = Objective(task, labels_of(bags)).residuals
+        self.objective = Objective(task, labels, bags.groups)
+        residuals = self.objective.residuals
         self.residuals = (residuals / residuals.std()).float()  # (N, O) what a constant leaves
         order = self.residuals.argmax(1) if task.outputs > 1 else self.residuals[:, 0]
         shuffled = torch.randperm(len(order))
@@ -59,9 +60,7 @@ class Lesson:
         # (N, K + 1) the bags of each fold's fit, and last those of the fit that is kept
         self.members = self.folds[:, None] != torch.arange(int(self.folds.max()) + 2)
         # (N,) whether a bag's fold was fitted to labels that differ
-        taught = [
-            len(np.unique(labels_of(bags)[own], axis=0)) > 1 for own in self.members.T.numpy()
-        ]
+        taught = [len(np.unique(labels[own], axis=0)) > 1 for own in self.members.T.numpy()]
         self.tested = torch.tensor(taught)[self.folds]
         raw, self.owners = _sample(bags)
         scaler.fit(raw)

@@ -13,12 +13,12 @@ class Likeness(Fitted):
     sharpness: Tensor  # ()
     mixing: Tensor  # (L, L)
 
-    def fit(self, rows: Tensor, count: int, sharpness: float) -> None:
-        self.landmarks = rows[torch.randperm(len(rows))[:count].to(rows.device)]
+    def fit(self, landmarks: Tensor, sharpness: float) -> None:
+        self.landmarks = landmarks
         distances = self._distances(self.landmarks)
         self.sharpness = sharpness / distances.mean().clamp(min=1e-12)
         values, axes = torch.linalg.eigh(self(self.landmarks).double().cpu())
-        self.mixing = (axes * values.clamp(min=1e-3).rsqrt()).to(rows)
+        self.mixing = (axes * values.clamp(min=1e-3).rsqrt()).to(landmarks)
 
     def forward(self, rows: Tensor) -> Tensor:
         """(R, L) each row's likeness to each landmark. Times `mixing`, these are the features."""

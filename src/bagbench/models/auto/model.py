@@ -1,6 +1,8 @@
 """The model: a weighted sum of the experts' outputs, and of their evidence for each instance."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,57 +11,58 @@ from torch import Tensor
 from bagbench.bags.batch import BagSource, Batch, in_order
 from bagbench.bags.store import labels_of
 from bagbench.io.errors import InputError
-from bagbench.models.auto import whole
+from bagbench.models.auto import lesions, whole
 from bagbench.models.auto.blend import FOUND, blend
 from bagbench.models.auto.fitted import Fitted
 from bagbench.models.auto.lesson import Lesson, Scaler
 from bagbench.models.auto.local import Local
-from bagbench.models.auto.objective import Objective
-from bagbench.models.auto.roster import Member, in_words, priors, roster
+from bagbench.models.auto.order import in_own_order
+from bagbench.models.auto.roster import SIGNS, Member, in_words, priors, roster
 from bagbench.models.findings import squashed
 from bagbench.models.interface import Output, SelfFitting
 from bagbench.models.per_class import by_class
 from bagbench.models.scan.model import Scan
 from bagbench.tasks import TWO_CLASSES, Task
-from bagbench.tasks.base import Array
-
-_TRUST = 4.0  # a neighbour's weight beside an instance's own, per unit of their correlation
-_AROUND = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
 
 
 class Auto(Fitted, SelfFitting):
     weights: Tensor  # (E,) of the experts in the order of the roster
     bias: Tensor  # (O,)
+    turn: Tensor  # (O, O) from the experts' outputs to the task's
     shares: Tensor  # (E,)
     evidence: Tensor  # () nats against there being no signal
+    holders: Tensor  # (2,) of one output: whether bags with low labels hold a lesion, and with high
     typical: Tensor  # () the median training bag's size
-    resemblance: Tensor  # () the correlation of neighbouring instances, within their bag
+    resemblance: Tensor  # () the correlation of neighbouring instances, as far as lesions share it
 
     def __init__(self, width: int, task: Task = TWO_CLASSES) -> None:
         super().__init__()
         self.task, self.scaler, self.whole, self.local = task, Scaler(), whole.Whole(), Local()
-        self.scan = Scan(width) if task.has_negatives else None
+        self.scan, self.scan_down = (Scan(width) if task.has_negatives else None for _ in SIGNS)
+        self.turn = torch.eye(task.outputs, dtype=torch.float64)
+        self.holders = torch.tensor([False, False])
 
     @torch.no_grad()
     def fit(self, train: BagSource, val: BagSource) -> None:
-        """The validation bags join the held-out training bags in weighing the experts."""
-        labels = np.concatenate([labels_of(train), labels_of(val)])
+        """The validation bags are never read, so that they can rank this model against others."""
+        labels, self.turn = in_own_order(labels_of(train), self.task)
         task = self.task.fitted(labels)
-        lesson = Lesson(train, task, self.scaler)
+        lesson = Lesson(train, labels, task, self.scaler)
         self.typical = torch.tensor(np.median(train.sizes))
-        held = [self.whole.fit(lesson), self.local.fit(lesson)]
-        if self.scan:
-            held.append(self.scan.fit_one_feature(train, val)[:, None, None])
-        unseen = [self._experts(batch, self._standard(batch)) for batch in in_order(val)]
-        outputs = torch.cat([torch.cat(held, 1).double(), *unseen])
-        used = np.concatenate([lesson.tested, np.ones(len(val.sizes), bool)])
-        objective = Objective(task, labels[used], _patients(train, val)[used])
-        experts = outputs[used].transpose(0, 1), *priors(self._roster())
-        found = blend(objective, *experts, plain=len(whole.NAMES))
+        held, fits = [self.whole.fit(lesson)], self.local.fit(lesson)
+        held.append(torch.cat([self.local(*pair) for pair in self._held_out(lesson, fits)]))
+        for scan, sign in self._scans():
+            holding = labels if sign > 0 else 1 - labels
+            held.append(sign * scan.fit_one_feature(train, holding)[:, None, None])
+        outputs = torch.cat(held, 1).double()
+        outputs[~lesson.tested] = outputs[lesson.tested].mean(0).nan_to_num()
+        experts = outputs.transpose(0, 1), *priors(self._roster())
+        found = blend(lesson.objective, *experts, plain=len(whole.NAMES))
         zero, one = task.natural(np.array([0.0, 1.0])).tolist()  # in the labels' own unit
         self.weights, self.bias = (one - zero) * found.weights, zero + (one - zero) * found.bias
         self.shares, self.evidence = found.shares, torch.tensor(found.evidence)
-        self.resemblance = torch.tensor(lesson.resemblance)
+        self.local.forget_unused(self._by_part(self.shares)[1])
+        self._fit_map(lesson, fits)
         self.to(train.device)
 
     def forward(self, batch: Batch) -> Output:
@@ -68,54 +71,96 @@ class Auto(Fitted, SelfFitting):
                 "this fit of auto looks at neighbours, and these bags have no positions. Give them "
                 "some, or fit it to bags without."
             )
-        standard = self._standard(batch)
-        logits = self.weights.cpu() @ self._experts(batch, standard) + self.bias.cpu()  # (B, O)
-        scores = squashed(self._deviations(batch, standard))
+        standard = replace(batch, features=self.scaler(batch.features))
+        values, turn = self.local.project(standard), self.turn.cpu()
+        scanned = [sign * scan(batch).logits.cpu()[:, None, None] for scan, sign in self._scans()]
+        experts = torch.cat([self.whole(standard), self.local(standard, values), *scanned], 1)
+        logits = (self.weights.cpu() @ experts.double() + self.bias.cpu()) @ turn  # (B, O)
+        upright = values * self.local.flips.cpu()
+        towards = self._deviations(batch, standard, upright, self.shares.cpu())[0] @ turn
+        towards = lesions.smoothed(batch, towards, float(self.resemblance))
+        low, high = self.holders.tolist()
+        if low:
+            towards = towards.abs() if high else -towards
         # The logits stay double, for labels whose differences are small beside their size.
-        logits, scores = batch.beside(logits.squeeze(1)), scores.squeeze(1).to(batch.features)
-        return by_class(batch, logits, scores, self.task)
+        logits, scores = batch.beside(logits.squeeze(1)), squashed(towards).squeeze(1)
+        return by_class(batch, logits, scores.to(batch.features), self.task)
 
     def finding(self) -> str:
         if self.evidence >= FOUND:
-            return in_words(self._roster(), self.shares.tolist())
+            found = in_words(self._roster(), self.shares.tolist())
+            return f"{found} {self._where()}" if self.task.outputs == 1 else found
         nothing = "Found nothing that chance would not explain"
         if self.weights.any():
             return f"{nothing}. The answers follow a faint hint, and may be noise."
         return f"{nothing}, so all bags get one answer, and the instance scores mean nothing."
 
-    def _standard(self, batch: Batch) -> Batch:
-        return replace(batch, features=self.scaler(batch.features))
+    def _where(self) -> str:
+        ends = ["a low answer", "a high answer"]
+        if self.task.has_classes:
+            ends = [f"the class '{name}'" for name in self.task.names]
+        holding = [end for end, holds in zip(ends, self.holders.tolist(), strict=True) if holds]
+        if len(holding) == 2:
+            return "Either way, bags hold instances of their own, and both kinds score high."
+        if holding:
+            return f"It lies in bags with {holding[0]}."
+        return f"Instances that score high speak for {ends[1]}."
 
-    def _experts(self, batch: Batch, standard: Batch) -> Tensor:
-        """(B, E, O)."""
-        scanned = [self.scan(batch).logits.cpu()[:, None, None]] if self.scan else []
-        return torch.cat([self.whole(standard), self.local(standard), *scanned], 1).double()
+    def _held_out(self, lesson: Lesson, fits: Tensor) -> Iterator[tuple[Batch, Tensor]]:
+        """Each batch, with its values along the directions that its bags had no part in."""
+        for rows, batch in lesson.batches():
+            yield batch, self.local.project(batch, fits, lesson.folds[rows].tolist())
 
-    def _deviations(self, batch: Batch, standard: Batch) -> Tensor:
-        """(T, O) how far each instance stands out towards each output."""
-        counts = [len(whole.NAMES), len(self.local.experts()), bool(self.scan)]
-        of_whole, of_local, of_scan = self.shares.cpu().split(list(map(int, counts)))
-        total = self.local.evidence(standard, of_local)
+    def _fit_map(self, lesson: Lesson, fits: Tensor) -> None:
+        """Which way up the map is, and how smooth."""
+        fits = self.local.turn_upright(lesson, fits)
+        self.resemblance = torch.tensor(lesson.resemblance)
+        if self.task.outputs > 1 and not lesson.resemblance:
+            return
+        signs, measured = torch.tensor([member.sign for member in self._roster()]), []
+        shares = [self.shares * (signs == sign) for sign in (-1, 0, 1)]
+        for raw, own in zip(in_order(lesson.bags), self._held_out(lesson, fits), strict=True):
+            maps = [self._deviations(raw, *own, each) for each in shares]
+            measured.append(lesions.tails(raw, *maps))
+        down, _, up = (float(each.sum()) for each in shares)
+        tails = lesions.Tails(torch.cat(measured), lesson.objective.residuals, down, up)
+        self.resemblance *= tails.compactness()
+        if self.task.outputs == 1:
+            self.holders = tails.holders() if self.turn > 0 else tails.holders().flip(0)
+
+    def _deviations(self, batch: Batch, standard: Batch, values: Tensor, shares: Tensor) -> Tensor:
+        """(2, T, O) how far each instance stands out towards each output: pooled, and alone."""
+        of_whole, of_local, of_scans = self._by_part(shares)
+        total = self.local.evidence(standard, values, of_local)
         if of_whole.any():
             total += self.whole.evidence(standard, of_whole)
-        if self.scan and of_scan.any():
-            total += of_scan * self.scan.deviations(batch)[:, None]
-        if batch.positions is None or not self.resemblance:
-            return total
-        around = batch.neighbours(_AROUND)  # where tissue is smooth, so are its labels
-        weights = _TRUST * float(self.resemblance) * (around >= 0)[..., None]
-        return (total + (total[around] * weights).sum(1)) / (1 + weights.sum(1))
+        for (scan, sign), share in zip(self._scans(), of_scans, strict=True):
+            if share:
+                total += sign * share * scan.deviations(batch)[..., None]
+        return total
+
+    def _by_part(self, shares: Tensor) -> tuple[Tensor, ...]:
+        return tuple(
+            shares.split([len(whole.NAMES), len(self.local.experts()), len(self._scans())])
+        )
+
+    def _scans(self) -> list[tuple[Scan, int]]:
+        """With two classes, one for each side that was searched, and its sign."""
+        scans = (self.scan, self.scan_down)[: len(self.local.sides)]
+        return [(scan, sign) for scan, sign in zip(scans, SIGNS, strict=False) if scan]
 
     def _uses_positions(self) -> bool:
         members = zip(self._roster(), self.weights.tolist(), strict=True)
         return any(weight and member.needs_positions for member, weight in members)
 
     def _roster(self) -> list[Member]:
-        scanned = self.scan.window if self.scan else None
-        return roster(self.local.experts(), scanned, float(self.typical))
+        windows = [scan.window for scan, _ in self._scans()]
+        return roster(self.local.experts(), windows, float(self.typical))
 
-
-def _patients(*parts: BagSource) -> Array:
-    """A bag whose patient is not known counts as one of its own."""
-    known = (np.arange(len(p.sizes)) if p.groups is None else p.groups for p in parts)
-    return np.array([f"{part} {name}" for part, names in enumerate(known) for name in names])
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
+        """What weights of format 2 lack stays as it was built, and then has no effect."""
+        if f"{prefix}turn" not in state:
+            for name, value in self.state_dict().items():
+                if name.startswith(("turn", "holders", "local.flips", "scan_down.")):
+                    state[prefix + name] = value
+        super()._load_from_state_dict(state, prefix, *more)

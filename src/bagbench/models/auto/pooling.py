@@ -79,6 +79,14 @@ def centre(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
     return values - (sums / sizes)[raster.owner]
 
 
+def skewness(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
+    """(T, D) to (B, D), once the values are centred as the shape has it."""
+    values, sizes = centre(raster, values, shape), raster.owner.bincount()[:, None]
+    zeros = values.new_zeros(len(sizes), values.shape[1])
+    squares, cubes = (zeros.index_add(0, raster.owner, values**power) / sizes for power in (2, 3))
+    return cubes / squares.clamp(min=1e-12) ** 1.5
+
+
 class Placements:
     """Every placement of a window in a batch of bags. The fuller it is, the more it weighs."""
 
@@ -118,10 +126,9 @@ def readings(directions: int) -> list[Reading]:
 
 def surroundings(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
     """(T,) to (T,): a soft maximum of the window's placements over each instance."""
-    values = centre(raster, values[:, None], shape).double()
     if shape.window == (1, 1):
-        return values.squeeze(1)
+        return values
     counts = raster.counts(shape.window).squeeze(3)
-    sums = raster.sums(raster.table(CAP * (values / CAP).tanh()), shape.window).squeeze(3)
+    sums = raster.sums(raster.table(CAP * (values[:, None] / CAP).tanh()), shape.window).squeeze(3)
     evidence = (SHARP * sums / counts.clamp(min=1).sqrt()).exp() * (counts > 0)
     return raster.spread(evidence, shape.window).log() / SHARP

@@ -21,6 +21,7 @@ _WHOLE = {
     "range": "a signal in the spread or the extremes of the features",
     "mixture": "a signal in the mix of instances that a bag holds",
 }
+SIGNS = (1, -1)  # of the two sides of one output
 _PLAINEST = 4  # any window sees a diffuse signal, so a window must do clearly better to be named
 _WORTH_A_WORD = 0.25  # of the answer, for a second finding
 
@@ -29,21 +30,19 @@ class Member(NamedTuple):
     family: str
     words: str
     needs_positions: bool = False
+    sign: int = 0  # 1 if it looks for instances that raise the answer, and -1 if they lower it
     detail: str = ""
 
 
 def roster(
-    local: Sequence[tuple[Shape, Reading, int]], scanned: Window | None, typical: float
+    local: Sequence[tuple[Shape, Reading, int]], scanned: Sequence[Window], typical: float
 ) -> list[Member]:
-    """The experts on whole bags, the `local` ones, and last `scan` with its window, if it ran."""
-    spatial = scanned not in ((1, 1), WHOLE_BAG)
-    if scanned and 2 * math.prod(scanned) > max(typical, 2):
-        scanned = WHOLE_BAG
+    """The experts on whole bags, the `local` ones, and last each `scan` with its window."""
     families = (name.partition("_")[0].replace("nearest", "mixture") for name in whole.NAMES)
     return [
         *(Member(family, _WHOLE[family]) for family in families),
-        *(_local(shape, reading) for shape, reading, _ in local),
-        *([Member("feature", lesion(scanned), spatial)] if scanned else []),
+        *(_local(*expert) for expert in local),
+        *(_scan(window, side, typical) for side, window in enumerate(scanned)),
     ]
 
 
@@ -64,12 +63,21 @@ def in_words(members: Sequence[Member], shares: Sequence[float]) -> str:
     detail = table[table["words"] == first].groupby("detail")["share"].sum().idxmax()
     if totals[second] >= _WORTH_A_WORD:
         return f"Found {first}{detail}, or else {second}."
-    return f"Found {'what is most likely ' * bool(totals[first] < 0.5)}{first}{detail}."
+    if totals[first] < 0.5:
+        return f"Found what is most likely {first}{detail}."
+    return f"Found {first}{detail}."
 
 
-def _local(shape: Shape, reading: Reading) -> Member:
+def _local(shape: Shape, reading: Reading, side: int) -> Member:
     spatial = shape.window != (1, 1) or shape.against == Against.SURROUNDINGS
     if reading.kinds == 1:
-        return Member("one kind", lesion(shape.window), spatial)
+        return Member("one kind", lesion(shape.window), spatial, SIGNS[side])
     detail = ", of two kinds that occur together" if reading.together else ", of more than one kind"
-    return Member("several kinds", lesion(shape.window), spatial, detail)
+    return Member("several kinds", lesion(shape.window), spatial, SIGNS[side], detail)
+
+
+def _scan(window: Window, side: int, typical: float) -> Member:
+    spatial = window not in ((1, 1), WHOLE_BAG)
+    if 2 * math.prod(window) > max(typical, 2):
+        return Member("feature", lesion(WHOLE_BAG), spatial)
+    return Member("feature", lesion(window), spatial, SIGNS[side])

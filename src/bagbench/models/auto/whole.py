@@ -14,6 +14,7 @@ from torch import Tensor
 
 from bagbench.bags.batch import Batch
 from bagbench.models.auto.fitted import Fitted
+from bagbench.models.auto.landmarks import draw_landmarks
 from bagbench.models.auto.lesson import Lesson
 from bagbench.models.auto.likeness import Likeness
 from bagbench.models.auto.regression import ridge, sparse
@@ -40,15 +41,16 @@ class Whole(Fitted):
 
     def fit(self, lesson: Lesson) -> Tensor:
         """(N, E, O) each expert's output for each bag, from the fit without its fold."""
-        self.broad.fit(lesson.sample, _LANDMARKS, sharpness=1.0)
-        self.sharp.fit(lesson.sample, _LANDMARKS, sharpness=3.0)
+        landmarks = draw_landmarks(lesson.sample, lesson.owners, _LANDMARKS, spread=0.5)
+        self.broad.fit(landmarks, sharpness=1.0)
+        self.sharp.fit(landmarks.clone(), sharpness=3.0)
         summaries = torch.cat([self._summaries(batch) for _, batch in lesson.batches()])
         ranges = summaries[:, : 4 * lesson.bags.width]
         spread, self.centre = torch.std_mean(ranges, dim=0, correction=0)
         self.gain = torch.where(spread > 1e-5, 1 / spread, 0)
         ranges = (ranges - self.centre) * self.gain
-        self.means.fit(ranges.chunk(4, 1)[0], 2 * _LANDMARKS, sharpness=1.0)
-        self.ranges.fit(ranges, 2 * _LANDMARKS, sharpness=1.0)
+        for kernel, rows in ((self.means, ranges.chunk(4, 1)[0]), (self.ranges, ranges)):
+            kernel.fit(draw_landmarks(rows, torch.arange(len(rows)), 2 * _LANDMARKS), sharpness=1.0)
 
         designs, held, weights = self._designs(summaries), [], []
         for name, design in zip(NAMES, designs, strict=True):

@@ -15,6 +15,7 @@ from bagbench.models.scan.noise import Noise
 from bagbench.models.scan.raster import WHOLE_BAG, Raster, Window
 from bagbench.models.scan.sample import Sample
 from bagbench.models.scan.search import Candidate, candidates
+from bagbench.tasks.base import Array
 
 _SIMPLICITY = 2.0  # nats by which a fitted direction must beat the single feature
 _SUPPORT = 1.0  # nats by which a fit must predict the labels better than their base rate does
@@ -46,24 +47,24 @@ class Scan(SelfFitting):
     @torch.no_grad()
     def fit(self, train: BagSource, val: BagSource) -> None:
         """Fit from a few starts. The validation bags only help to choose among those fits."""
-        sample = Sample(train)
+        sample = Sample(train, labels_of(train))
         self._choose(sample, list(candidates(sample)), val)
 
     @torch.no_grad()
-    def fit_one_feature(self, train: BagSource, val: BagSource) -> Tensor:
+    def fit_one_feature(self, train: BagSource, labels: Array) -> Tensor:
         """Fit the best single feature, and give each training bag's logit from other folds' choice.
 
         Only its window and shift have seen all labels. Refined directions have no such logits:
         each round passes a fold's labels on to the others.
         """
-        sample = Sample(train)
+        sample = Sample(train, labels)
         found = next(candidates(sample))
-        self._choose(sample, [found], val)
+        self._choose(sample, [found], None)
         mixture = self._mixture()
         ratios = [mixture.log_ratios(*pair)[0] for pair in sample.by_raster(found.values)]
         return mixture.slope * torch.cat(ratios) + mixture.bias
 
-    def _choose(self, sample: Sample, found: list[Candidate], val: BagSource) -> None:
+    def _choose(self, sample: Sample, found: list[Candidate], val: BagSource | None) -> None:
         # The bags' likelihood tells fits apart best, but only where it describes them.
         generative = all(candidate.weighing.mixture.generative for candidate in found)
         merits = [self._merit(sample, candidate, val, generative) for candidate in found]
@@ -91,9 +92,11 @@ class Scan(SelfFitting):
         return Output(logits.to(batch.features), scores.to(batch.features))
 
     def deviations(self, batch: Batch) -> Tensor:
-        """(T,) the shift around each instance, in standard deviations of a window's mean."""
+        """(2, T) in standard deviations: the mean shift around each instance, and its own."""
         area = 1 if self.window == WHOLE_BAG else math.prod(self.window)
-        return self._mixture().local_shift(Raster(batch), self._values(batch)) * math.sqrt(area)
+        mixture, values = self._mixture(), self._values(batch)
+        around = mixture.local_shift(Raster(batch), values) * math.sqrt(area)
+        return torch.stack([around, (values - mixture.noise.location) / mixture.noise.scale])
 
     @property
     def window(self) -> Window:
@@ -115,12 +118,16 @@ class Scan(SelfFitting):
             "scaling, and its instance scores rank but are no probabilities."
         )
 
-    def _merit(self, sample: Sample, found: Candidate, val: BagSource, generative: bool) -> float:
+    def _merit(
+        self, sample: Sample, found: Candidate, val: BagSource | None, generative: bool
+    ) -> float:
         """The log likelihood ratio against no signal, of the bags or else of their labels.
 
-        It covers the training and the validation bags.
+        It covers the training bags, and any validation bags.
         """
         weighing = found.weighing
+        if val is None:
+            return weighing.evidence if generative else weighing.fit
         self._keep(sample, found.direction, weighing.mixture)
         logits = torch.cat([self(batch).logits for batch in in_order(val)]).double().cpu()
         labels = torch.from_numpy(labels_of(val)).bool()

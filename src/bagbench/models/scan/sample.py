@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from bagbench.bags.batch import BagSource, in_order
-from bagbench.bags.store import labels_of
 from bagbench.io.errors import InputError
 from bagbench.models.folds import deal
 from bagbench.models.scan.raster import Raster, Window, candidate_windows
+from bagbench.tasks.base import Array
 
 _FOLDS = 16
 _UNCORRELATED = 0.9  # from this shrinkage on, the features count as independent
@@ -20,9 +20,9 @@ _SMOOTH = 1.5  # the variance of a tile's sum, over that of independent instance
 class Sample:
     """N bags of T instances in F folds. Only values per instance are kept, never the features."""
 
-    def __init__(self, bags: BagSource) -> None:
+    def __init__(self, bags: BagSource, labels: Array) -> None:
         self.bags = bags
-        self.labels = torch.from_numpy(labels_of(bags)).bool()
+        self.labels = torch.from_numpy(labels).bool()
         if self.labels.all() or not self.labels.any():
             raise InputError(
                 "scan needs positive and negative training bags, and got only one kind. Add bags "
