@@ -119,6 +119,18 @@ def test_in_smooth_tissue_the_map_shows_the_lesion_of_the_first_class(lesion, sh
     assert lesion > 0 or not model.resemblance
 
 
+def test_a_diffuse_signal_is_held_by_neither_class():
+    *parts, test = draw({"lesion": "diffuse", "offset": 0.5}, delta=1.2, n=60)
+    for each in (parts, relabelled(parts, lambda y: 1 - y)):
+        model = fitted(*each)
+        logits, maps = answer(model, test, CPU)
+        assert (
+            np.corrcoef(logits, np.add.reduceat(maps["score"], test.starts) / test.sizes)[0, 1]
+            > 0.8
+        )
+        assert model.finding().endswith("score high speak for the class 'positive'.")
+
+
 def test_a_large_lesion_in_smooth_tissue_is_smoothed():
     *parts, test = tissue(5, 3)
     model = fitted(*parts)

@@ -31,7 +31,7 @@ class Auto(Fitted, SelfFitting):
     turn: Tensor  # (O, O) from the experts' outputs to the task's
     shares: Tensor  # (E,)
     evidence: Tensor  # () nats against there being no signal
-    holders: Tensor  # (2,) of one output: whether bags with low labels hold a lesion, and with high
+    holders: Tensor  # (2,) whether bags with low labels hold a lesion, and with high; or empty
     typical: Tensor  # () the median training bag's size
     resemblance: Tensor  # () the correlation of neighbouring instances, as far as lesions share it
 
@@ -40,7 +40,6 @@ class Auto(Fitted, SelfFitting):
         self.task, self.scaler, self.whole, self.local = task, Scaler(), whole.Whole(), Local()
         self.scan, self.scan_down = (Scan(width) if task.has_negatives else None for _ in SIGNS)
         self.turn = torch.eye(task.outputs, dtype=torch.float64)
-        self.holders = torch.tensor([False, False])
 
     @torch.no_grad()
     def fit(self, train: BagSource, val: BagSource) -> None:
@@ -79,7 +78,7 @@ class Auto(Fitted, SelfFitting):
         upright = values * self.local.flips.cpu()
         towards = self._deviations(batch, standard, upright, self.shares.cpu())[0] @ turn
         towards = lesions.smoothed(batch, towards, float(self.resemblance))
-        low, high = self.holders.tolist()
+        low, high = self.holders.tolist() or (False, False)
         if low:
             towards = towards.abs() if high else -towards
         # The logits stay double, for labels whose differences are small beside their size.
@@ -88,8 +87,10 @@ class Auto(Fitted, SelfFitting):
 
     def finding(self) -> str:
         if self.evidence >= FOUND:
-            found = in_words(self._roster(), self.shares.tolist())
-            return f"{found} {self._where()}" if self.task.outputs == 1 else found
+            members, shares = self._roster(), self.shares.tolist()
+            if not len(self.holders):
+                return in_words(members, shares)
+            return f"{in_words(members, shares, diffuse=not self.holders.any())} {self._where()}"
         nothing = "Found nothing that chance would not explain"
         if self.weights.any():
             return f"{nothing}. The answers follow a faint hint, and may be noise."

@@ -54,9 +54,11 @@ def priors(members: Sequence[Member]) -> tuple[Tensor, Tensor]:
     return torch.tensor(chances, dtype=torch.float64), torch.tensor(numbers)
 
 
-def in_words(members: Sequence[Member], shares: Sequence[float]) -> str:
-    """What the experts with the largest shares stand for."""
+def in_words(members: Sequence[Member], shares: Sequence[float], diffuse: bool = False) -> str:
+    """What the experts with the largest shares stand for. A `diffuse` signal is in no window."""
     table = pd.DataFrame(members).assign(share=shares)
+    if diffuse:
+        table.loc[table["family"].isin(["one kind", "feature"]), "words"] = _WHOLE["mean"]
     table.loc[table["family"] == "mean", "share"] *= _PLAINEST
     totals = table.groupby("words")["share"].sum().nlargest(2) / table["share"].sum()
     first, second = totals.index
