@@ -87,7 +87,7 @@ class Local(Fitted):
         else:
             bags = zip(batch.split(batch.features), folds, strict=True)
             values = torch.cat([bag @ fits[fold].flatten(0, 2).T for bag, fold in bags])
-        return values.cpu().double().unflatten(1, self.directions.shape[:3])
+        return values.cpu().double().view(len(values), *self.directions.shape[:3])
 
     def forward(self, batch: Batch, values: Tensor) -> Tensor:
         """(B, E, O), from what `project` gives."""
