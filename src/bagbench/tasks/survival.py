@@ -8,7 +8,7 @@ likelihood can: a bag with output f, time t and event δ costs Λ₀(t)·exp(f) 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -93,6 +93,10 @@ class Survival(Task):
     def fitted(self, labels: Array) -> Self:
         times, hazards = _baseline(labels)
         return replace(self, times=tuple(times.tolist()), hazards=tuple(hazards.tolist()))
+
+    def stored(self) -> dict[str, Any]:
+        """Without the baseline: its times are patients' own, and only training needs it."""
+        return Task.stored(replace(self, times=(), hazards=()))
 
     def targets(self, labels: Array) -> Array:
         """(B, 2) Λ₀ at the time, and 1 for the event."""
