@@ -51,7 +51,14 @@ def cohort_text(folder, tests):
     """Validation prefers the last model, and every interval is 0.1 either way."""
     Facts("2 folds", ["no", "yes"], False).write(folder / "facts.json")
     tables = {
-        "scores": [{"model": m, "val_auroc": i, "val_loss": 0} for i, m in enumerate(tests)],
+        "scores": [
+            {"model": m, "fold": 0, "seed": 0, "val_auroc": i, "val_loss": 0}
+            for i, m in enumerate(tests)
+        ],
+        "answer": [
+            {"metric": "auroc", "value": 0.8, "low": 0.7, "high": 0.9, "note": ""}
+            | {"lead": 0.2, "lead_low": 0.1, "lead_high": 0.3, "folds": 1, "folds_scored": 1}
+        ],
         "summary": [
             {"model": m, "metric": "auroc", "mean": a, "low": a - 0.1, "high": a + 0.1}
             for m, a in tests.items()
@@ -62,7 +69,7 @@ def cohort_text(folder, tests):
             for m, a in tests.items()
             for o, b in tests.items()
         ],
-        "splits": [{"slide_id": slide} for slide in "abcabc"],
+        "splits": [{"case_id": case, "group": case, "part": "test"} for case in "abcabc"],
     }
     for name, rows in tables.items():
         pd.DataFrame(rows).to_csv(folder / f"{name}.csv", index=False)
@@ -72,17 +79,18 @@ def cohort_text(folder, tests):
 
 def test_the_leader_is_no_ceiling_and_its_lead_is_judged(tmp_path):
     text = cohort_text(tmp_path, {"supervised": 0.89, "clam": 0.85, "logistic": 0.6, "dsmil": 0.8})
-    assert text.startswith("3 models ran on 3 bags")
+    assert text.startswith("Choosing among 3 models within each fold gives a test AUROC of 0.800")
+    assert "Validation chose DSMIL in 1" in text
     assert "CLAM leads with a test AUROC of 0.850 [0.750, 0.950]" in text
     assert "of DSMIL by 0.050 [-0.050, 0.150], which may be chance" in text
     assert "of Logistic by 0.250 [0.150, 0.350]." in text
-    assert text.endswith("validation chose DSMIL. Drawn.")
+    assert text.endswith("which flatters it. Drawn.")
 
 
 @pytest.mark.parametrize(
     ("tests", "said"),
     [
-        ({"clam": 0.8}, "CLAM has a test AUROC of 0.800"),
+        ({"clam": 0.8}, "CLAM gives a test AUROC of 0.800"),
         ({"clam": 0.8, "dsmil": 0.8}, "All have a test AUROC of 0.800."),
         ({"clam": 0.8, "dsmil": 0.8, "logistic": 0.5}, "CLAM shares the lead with DSMIL"),
     ],

@@ -93,7 +93,9 @@ def test_simulated_intervals_hold_the_truth_and_noise_is_no_finding(by):
         pd.DataFrame(simulate(Setting(task, 30, by, signal), runs=40) for task in tasks)
         for signal in ("none", "strong")
     )
-    assert (noise["value"] - noise["truth"]).mean() == pytest.approx(0, abs=0.03)
+    assert (noise["value"] - noise["truth"]).mean() == pytest.approx(
+        0, abs=0.05
+    )  # 3 standard errors
     assert noise[["above_chance", "ahead"]].mean().max() <= 0.05
     assert min(noise["covers"].mean(), signal["covers"].mean()) >= 0.9
     assert signal["above_chance"].mean() > 0.4

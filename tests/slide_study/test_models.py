@@ -237,7 +237,7 @@ def test_dsmil_equals_a_loop_over_bags():
 
 def test_the_logistic_floor_equals_a_scikit_learn_pipeline():
     data = planted([9] * 30)
-    source, model = LoadedBags.of(data), build(small("logistic"), WIDTH)
+    source, model = LoadedBags.of(data), build(small("logistic", c=1), WIDTH)
     model.fit(source, source)
     means = data.features.reshape(30, 9, WIDTH).mean(axis=1)
     pipeline = make_pipeline(StandardScaler(), LogisticRegression()).fit(means, data.labels)

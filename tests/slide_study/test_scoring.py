@@ -20,12 +20,12 @@ from bagbench.scoring.slide_scores import Run, score_model
 from bagbench.scoring.slide_summary import summarise
 from bagbench.studies.bayes_mil import tables as slide_study
 
-DRAWS = 20
+DRAWS = 100
 PLACES = np.array([divmod(index, 5) for index in range(25)]) * 100
 SLIDES = pd.DataFrame(
     {
         "slide_id": [f"{slide:02}" for slide in range(24)],
-        "case_id": [f"p{slide // 3}" for slide in range(24)],
+        "case_id": [f"p{slide}" for slide in range(24)],
         "label": np.arange(24) % 2,
     }
 )
@@ -258,7 +258,7 @@ def test_tiles_get_verdicts_that_say_what_they_were_tested_on(tmp_path, ranked):
     study = study_of(tmp_path, ranked, reduced="Reduced run.") | {"stand_in": "composed bags"}
     numbers = slide_study.claims(**study)[0]
     assert numbers["verdict"].iloc[0] == "holds"
-    assert set(numbers["tested_on"]) == {"composed bags, resampled as 8 cases"}
+    assert set(numbers["tested_on"]) == {"composed bags, resampled as 24 cases"}
 
 
 TRAINED = {"encoder": "", "width": 1024, "pixels": 256, "microns": 64}

@@ -35,7 +35,7 @@ def patients(positive, negative, slides_each=1, **more):
 
 def plan(inventory, cohort=None, **settings):
     cohorts = [{"name": "lung", "source": "features", "path": "x", **(cohort or {})}]
-    study = Slides(cohorts=cohorts, **settings)
+    study = Slides(cohorts=[own | {"protocol": "published"} for own in cohorts], **settings)
     planned = plan_folds(study, study.cohorts[0], inventory)
     return [recipe.fold(planned.members) for recipe in planned.recipes], planned.description
 

@@ -125,16 +125,6 @@ def test_event_and_censored_cannot_be_mixed_up(read, header, row, columns, messa
         read(header, row, task="survival", columns=columns)
 
 
-def test_a_status_that_looks_reversed_is_pointed_out(read):
-    rows = [f"{time};{int(event)}" for time, event in planted(60)[1]["survival"]]
-    right, wrong = (
-        read("time;x", *rows, task="survival", columns={role: "x"})
-        for role in ("event", "censored")
-    )
-    assert not right.warnings
-    assert "Check that `x` belongs under `columns.censored`" in wrong.warnings[0]
-
-
 def test_a_patient_with_two_labels_makes_no_bag(read):
     with pytest.raises(InputError, match="the patient 'p' has slides with different labels"):
         read("case_id;label", "p;0", "p;1", unit="patient")

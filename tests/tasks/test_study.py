@@ -72,11 +72,8 @@ def test_the_bags_are_shared_and_a_slide_without_a_value_leaves_one_task(study):
 
 def test_the_page_opens_with_the_answer_and_is_not_the_papers(study):
     page = (study[2] / "index.html").read_text(encoding="utf-8")
-    scores = read_csv(study[2] / "slides/life/scores.csv").groupby("model")[
-        ["val_c_index", "c_index"]
-    ]
-    best = scores.mean().sort_values("val_c_index")["c_index"].iloc[-1]
-    assert page.index(f"C-index on the test patients: {best:.3f} [") < page.index("<nav>")
+    value = read_csv(study[2] / "slides/life/answer.csv")["value"][0]
+    assert page.index(f"a test C-index of {value:.3f} [") < page.index("<nav>")
     for title in (
         "ROC curves",
         "Confusion",
@@ -125,7 +122,7 @@ def test_new_slides_are_predicted_in_every_task(study):
     assert grade["predicted"].tolist() == ["I", "=II $", "तीन"] * 3
     assert np.abs(age["predicted"] - labels["regression"]).mean() < 400
     assert np.corrcoef(life["risk"], labels["regression"])[0, 1] > 0.8
-    assert "class_तीन" in read_csv(folder / "grade/heatmaps/mean_pred/top_patches.csv")
+    assert "class_तीन" in read_csv(folder / "grade/heatmaps/chosen/top_patches.csv")
 
 
 def test_one_new_file_imports_one_and_failures_come_last(study, snakemake, tmp_path):
@@ -155,7 +152,8 @@ def test_one_new_file_imports_one_and_failures_come_last(study, snakemake, tmp_p
 
 def test_the_papers_exhibits_remain_targets_and_its_fits_do_not_run_unasked(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plan = Plan({"slides": {"cohorts": [write_cohort(tmp_path, "lung", list("abcdef"))]}})
+    paper = {"protocol": "published"}
+    plan = Plan({"slides": {"cohorts": [write_cohort(tmp_path, "lung", list("abcdef")) | paper]}})
     assert not [file for file in plan.report.target() if re.search("slides_(lung|fig)", file)]
     for file in (
         "tables/slides_lung_table1.csv",
