@@ -1,6 +1,6 @@
 """How often a cohort's intervals hold the truth, and how often noise is called a finding.
 
-    python -m benchmarks.coverage [--runs 800] [--jobs 2] [--seed 0]
+    python -m benchmarks.coverage [--runs 600] [--jobs 2] [--seed 0]
 
 Simulated patients go through the workflow's own splits, choice of model and intervals. Eight ridge
 regressions stand in for the models. docs/intervals.md has the table and the method.
@@ -45,7 +45,7 @@ STAND_INS = {
 class Setting:
     task: str
     patients: int
-    by: str  # patient or hospital
+    by: str  # patient, hospital, or one-class hospital
     signal: str
 
 
@@ -57,10 +57,14 @@ def draw(setting, patients, hospitals, generator):
     """
     site = np.sort(generator.choice(hospitals, patients, p=generator.dirichlet([8] * hospitals)))
     trait, noise = generator.standard_normal((2, patients))
+    if setting.by == "one-class hospital":  # as TCGA's lung cancers: even ones have one class
+        is_positive = SIGNALS[setting.signal] * trait + noise > 0.3
+        site = site // 2 * 2 + is_positive
     clarity, stain, lean = np.ones(hospitals), np.zeros((hospitals, WIDTH)), np.zeros(hospitals)
-    if setting.by == "hospital":
+    if setting.by != "patient":
         clarity = generator.uniform(0.4, 1.6, hospitals)
         stain = generator.normal(0, 0.3, stain.shape)
+    if setting.by == "hospital":
         lean = generator.normal(0, 0.3, hospitals)
     features = generator.standard_normal((patients, WIDTH)) + stain[site]
     features[:, :12] += (clarity[site] * trait)[:, None]
@@ -178,11 +182,14 @@ def simulate(setting, runs, seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=800)
+    parser.add_argument("--runs", type=int, default=600)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     asked = parser.parse_args()
     settings = [Setting(*s) for s in product(TASKS, HOSPITALS, ("patient", "hospital"), SIGNALS)]
+    settings += [
+        Setting("classes", n, "one-class hospital", s) for n, s in product(HOSPITALS, SIGNALS)
+    ]
     with ProcessPoolExecutor(asked.jobs) as pool:
         rows = pool.map(
             simulate, settings, *([value] * len(settings) for value in (asked.runs, asked.seed))

@@ -17,14 +17,14 @@ from benchmarks.coverage import Setting, simulate
 from tests.defaults.cohorts import shifted, study, write_cohort
 
 
-def estimate(metric, labels, outputs, folds=1, groups=None, task=TWO_CLASSES):
+def estimate(metric, labels, outputs, folds=1, groups=None, task=TWO_CLASSES, draws=2000):
     """Of a fixed model, which no fold has trained."""
     ids = [f"p{index:04}" for index in range(len(labels))]
     tests = pd.DataFrame({"slide_id": ids, "case_id": ids, "label": labels, "part": "test"})
     tests = tests.assign(group=ids if groups is None else groups, seed=0)
     tests = tests.assign(fold=np.arange(len(ids)) * folds // len(ids))
     trained = tests.assign(slide_id="other", part="train")
-    resamples = Resamples(pd.concat([tests, trained]), 2000, 0.95)
+    resamples = Resamples(pd.concat([tests, trained]), draws, 0.95)
     return resamples.of_bags(task, metric, tests.assign(**task.answers(outputs[:, None])))
 
 
@@ -70,6 +70,17 @@ def test_hospitals_are_resampled_whole():
         found = estimate("mae", np.zeros(1000), errors, folds, hospitals.astype(str), Regression())
         expected = stats.ttest_1samp(errors.reshape(10, 100).mean(1), 0).confidence_interval()
         assert (found.low, found.high) == pytest.approx(tuple(expected), abs=0.03)
+
+
+@pytest.mark.parametrize(("hospitals", "folds"), [(2, 1), (4, 1), (6, 3), (10, 5)])
+def test_hospitals_that_each_hold_one_class_say_no_more_than_their_number_allows(hospitals, folds):
+    generator, sites = np.random.default_rng(0), np.arange(30 * hospitals) // 30
+    truth, covered = stats.norm.cdf(1 / np.sqrt(2 + 2 * 0.6**2)), []
+    for _ in range(100):
+        scores = generator.normal(sites % 2 + generator.normal(0, 0.6, hospitals)[sites])
+        found = estimate("auroc", sites % 2, scores, folds, sites.astype(str), draws=500)
+        covered.append(found.low <= truth <= found.high)
+    assert np.mean(covered) >= 0.9
 
 
 def test_calibration_and_r2_are_of_all_folds_together():
@@ -141,6 +152,7 @@ def test_a_fold_whose_only_death_is_its_last_time_is_counted_with_that_cause(tmp
     read = study(tmp_path, cohort | {"task": "survival"}, *targets, models=["logistic"])
     cause = "no test bag is known to outlast one with the event"
     assert read("answer").iloc[0][["folds", "folds_scored", "note"]].tolist() == [5, 4, cause]
+    assert read("answer").iloc[0][["lead", "lead_low", "lead_high"]].tolist() == [0, 0, 0]
     assert read("summary").iloc[0]["note"] == f"{cause} (in 1 of 5 runs)"
     text = (tmp_path / "results/run/texts/report_c_answer.txt").read_text()
     assert f"It rests on 4 of the 5 folds: in the rest, {cause}." in text

@@ -36,7 +36,9 @@ def answer(
     for name in dict.fromkeys([task.primary, *task.metrics]):
         metric, own = task.metrics[name], resamples.of_bags(task, name, chosen)
         row = {"metric": name, "value": own.value, "low": own.low, "high": own.high}
-        if len(floor):
+        if (runs["model"] == FLOOR).all():
+            row |= dict.fromkeys(("lead", "lead_low", "lead_high"), 0 * own.value + 0)
+        elif len(floor):
             lead = own.minus(resamples.of_bags(task, name, floor))
             row |= {"lead": lead["difference"], "lead_low": lead["low"], "lead_high": lead["high"]}
         folds = runs["fold"].nunique()

@@ -27,7 +27,7 @@ _PRIOR = 0.1  # cases' worth of belief in `Sample.cases`, which is all that a pe
 class Sample:
     """What a score rests on."""
 
-    groups: float  # independent ones, as if they were of equal size
+    freedom: float  # degrees of it, in the standard error
     cases: float  # as many independent answers, each right or wrong, would say as much
     reciprocity: float  # of the pairs of a tested and a training group, the share that also swap
 
@@ -45,11 +45,15 @@ class Estimate:
         return cls(value, value, value, like.draws * 0 + value, like.seeds * 0 + value)
 
     def minus(self, other: "Estimate") -> dict[str, float]:
-        """The `DIFFERENCE` on shared resamples, by Newcombe's (1998) sum of the intervals' arms."""
+        """The `DIFFERENCE` on shared resamples, from the arms of both intervals (Newcombe, 1998).
+
+        As far as the two move together, their arms' lopsidedness cancels too.
+        """
         correlation = _correlation(self.draws, other.draws)
+        unequal = ((self.high - self.low) - (other.high - other.low)) / 2
 
         def arm(ours: float, theirs: float) -> float:
-            return math.sqrt((ours - theirs) ** 2 + 2 * (1 - correlation) * ours * theirs)
+            return math.sqrt((1 - correlation) * (ours**2 + theirs**2) + correlation * unequal**2)
 
         difference, seeds = self.value - other.value, self.seeds - other.seeds
         low = difference - arm(self.value - self.low, other.high - other.value)
@@ -60,12 +64,12 @@ class Estimate:
 def interval(
     metric: Metric, value: float, draws: NDArray[np.float64], sample: Sample, level: float
 ) -> tuple[float, float]:
-    """Its ends lie within the metric's limits, and are those limits if there is but one group."""
+    """Its ends lie within the metric's limits, and are those limits if no spread can be seen."""
     (bottom, top), draws = metric.limits, draws[np.isfinite(draws)]
-    if sample.groups < 1.5 or len(draws) < 2:
+    if sample.freedom < 0.5 or len(draws) < 2:
         return bottom, top
-    error = draws.std(ddof=1) * math.sqrt(sample.groups / (sample.groups - 1))
-    t = float(stdtrit(sample.groups - 1, (1 + level) / 2))
+    error = draws.std(ddof=1) * math.sqrt(1 + 1 / sample.freedom)
+    t = float(stdtrit(sample.freedom, (1 + level) / 2))
 
     def widened(luck: float = 0.5) -> float:
         return t * math.sqrt(1 + _SHARED_LUCK * sample.reciprocity * luck)

@@ -67,17 +67,17 @@ class Resamples:
         folds counts too, and is all that there is when a fold has one hospital or one event.
         """
         values, drawn, weights = [], [], []
-        influence, patients, scarce = np.zeros(self._times.shape[1]), set(), set()
+        influence, patients, scarce = np.zeros((2, self._times.shape[1])), set(), set()
         for run in runs:
-            groups = [self._place[case] for case in run.cases]
+            groups = np.array([self._place[case] for case in run.cases])
             times = self._times[:, groups]
             scores = run.statistic(np.vstack([np.ones(len(groups)), times]))
             values.append(scores[0])
             if not np.isnan(scores[0]):
                 drawn.append(scores[1:])
-                weights.append(times[:, run.scarce].mean(axis=1))
+                weights.append(times[:, _limiting(run.scarce, groups)].mean(axis=1))
                 sides = run.scarce.astype(int)  # the scarce bags weigh as much as all others
-                influence += np.bincount(groups, 1 / np.bincount(sides)[sides], len(influence))
+                np.add.at(influence, (sides, groups), 1 / np.bincount(sides)[sides])
                 patients.update(run.cases)
                 scarce.update(run.cases[run.scarce])
         each = pd.Series(values, [run.seed for run in runs], float)
@@ -86,7 +86,7 @@ class Resamples:
             return Estimate(value, value, value, np.full(len(self._times), value), seeds)
         draws = value + (np.average(drawn, axis=0, weights=weights) - value) / _DAMPING
         sample = Sample(
-            groups=influence.sum() ** 2 / np.square(influence).sum(),  # Kish's effective number
+            freedom=_freedom(influence, len(drawn) / seeds.count()),
             cases=min(len(patients), 2 * len(scarce)),
             reciprocity=self._reciprocity,
         )
@@ -97,6 +97,30 @@ class Resamples:
 
 def read_splits(path: StrPath) -> pd.DataFrame:
     return read_csv(path, ["slide_id", "case_id", "group"])
+
+
+def _limiting(scarce: Array, groups: Array) -> Array:
+    """The scarce bags, unless the others come from still fewer groups, such as one hospital."""
+    ours, theirs = groups[scarce], groups[~scarce]
+    is_crowd = len(set(theirs)) < min(len(set(ours)), len(theirs))
+    return ~scarce if is_crowd else scarce
+
+
+def _freedom(influence: Array, folds: float) -> float:
+    """From (2, groups) how much each counts among the plentiful bags, and among the scarce ones."""
+
+    def effective(weights: Array) -> float:  # Kish's number of equal groups
+        return float(weights.sum() ** 2 / np.square(weights).sum())
+
+    whole = effective(total := influence.sum(axis=0))
+    if not influence[0].any():
+        return whole - 1
+    # Groups of one class are only ever compared with the other class, which costs each fold one.
+    of_one_class = total[(influence == 0).any(axis=0)].sum() / total.sum()
+    compared = max(whole - folds * of_one_class, min(whole, folds))
+    sides = np.array([effective(side) for side in influence])
+    satterthwaite = (1 / sides).sum() ** 2 / (1 / sides**3).sum()  # a rare class decides alone
+    return float(min(compared, satterthwaite) - 1)
 
 
 def _reciprocity(splits: pd.DataFrame) -> float:
