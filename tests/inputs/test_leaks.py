@@ -190,6 +190,7 @@ def named(form, patients=20, slides=2):
         *("K{p}_slide{s}", "{p}_{s}", "{p}.{s}", "B{p:03}_{s:03}", "20{p:02}_{a}", "Z{p} ({s})"),
         *("19-{p:05}-{a}-HE", "site1_{p:02}_{a}", "pt{p}_4{p:02}7{s}", "slide{s}_P{p}"),
         *("H{p}slide{s}", "{p:02}_{s:03}", "LUAD-{p}-{a}", "M{p:04}_2019-03-0{s}"),
+        *("{a}_P{p:03}", "{p:02}0{s}_P{p:03}"),
     ],
 )
 def test_ids_of_a_patients_slides(form):
@@ -215,6 +216,7 @@ RANDOM = [UUID(bytes=np.random.default_rng(seed).bytes(16)) for seed in range(30
         *(named(form, 3, 20) for form in ("g{p}_{s}", "10{p}-{s}", "img_{p}_{s}")),
         *(named(form, 1, 30) for form in ("s{s:03}", "slide_{s}", "P{s}_HE", "case {s}")),
         list(map(str, RANDOM)),
+        [value.hex[:6] for value in RANDOM],
         [f"ID_{value.hex[:10]}" for value in RANDOM],
     ],
 )
@@ -314,6 +316,26 @@ def test_new_slides_that_trained_the_model_are_marked(config):
         later = config(slides={"cohorts": cohorts[:1], "predict": {"folder": f"{folder}/models"}})
         run(later, ["slides/new/predicted/earlier/predictions.csv"])
         assert marked("new", "earlier") == (5, ["copy", *known, "sibling"])
+
+
+@pytest.mark.parametrize(
+    ("cases", "new", "expected"),
+    [
+        ("P{:03}", {"slide_id": ["P001_C", "P100_A"]}, ["P001_C"]),
+        ("{}", {"slide_id": ["Oslo1", "Oslo2"], "case_id": [1, 2]}, []),
+    ],
+)
+def test_a_patient_is_known_by_an_ids_stem_and_not_by_a_bare_number(config, cases, new, expected):
+    write(encoded(24))
+    patients = [cases.format(index) for index in range(24)]
+    settings = config(labels=save(slide_id=IDS, case_id=patients, label=[0, 1] * 12))
+    write(encoded(2, seed=1), new["slide_id"], "new")
+    table = {"labels": save("new.csv", **new)} if "case_id" in new else {}
+    settings["slides"]["cohorts"].append(
+        {"name": "new", "source": "features", "path": "new"} | table
+    )
+    run(settings, ["slides/new/predicted/c/predictions.csv"])
+    assert marked("new") == (2, expected)
 
 
 def test_python_marks_what_it_has_seen_and_scores_the_rest():

@@ -20,6 +20,7 @@ PAIRS = [
     *("high grade/low grade", "methylated/unmethylated", "unstable/stable", "Y/N", "1/-1", "2/0"),
     *("recurrence/no recurrence", "disease/disease-free", "cancer/noncancerous", "tumour/stroma"),
     *("adenoma/normal tissue", "non-normal/normal", "Mutated/Not mutated", "metastasis/primary"),
+    *("HER2-low/HER2-zero", "HER2 low/HER2 0", "triple negative/non-triple negative", "not ok/ok"),
     *(
         "with fibrosis/without fibrosis",
         "Alzheimer/Healthy Control",
@@ -42,7 +43,10 @@ def test_names_say_which_class_is_positive(planned, pair):
 
 @pytest.mark.parametrize(
     "pair",
-    ["LUAD/LUSC", "1/2", "M/F", "A/B", "adenocarcinoma/squamous cell carcinoma", "nodular/unusual"],
+    [
+        *("LUAD/LUSC", "1/2", "M/F", "A/B", "adenocarcinoma/squamous cell carcinoma"),
+        *("nodular/unusual", "triple negative/other", "stable disease/complete response"),
+    ],
 )
 def test_where_they_do_not_it_is_a_guess_in_every_kind_of_cohort(config, pair):
     touch(IDS)
@@ -122,6 +126,15 @@ def test_codes_for_no_value(values, codes):
 )
 def test_values_that_only_resemble_them(values):
     assert placeholders(values) == []
+
+
+def test_a_code_among_numbered_classes_is_no_class(planned):
+    touch(IDS)
+    table = save(slide_id=IDS, label=[1, 2, 3] * 7 + [-999] * 3)
+    with pytest.raises(InputError, match="-999 looks like a code for no value"):
+        planned(labels=table, task="classes")
+    found, _ = planned(labels=table, task="classes", missing_values=[-999])
+    assert found.task.names == ("1", "2", "3")
 
 
 @pytest.mark.parametrize(("task", "column"), [("regression", "label"), ("survival", "time")])

@@ -70,7 +70,13 @@ def fold_of(slides: pd.DataFrame, recipe: Recipe) -> Fold:
             "the copies, or set `slides.split.overlap` to `drop`, which keeps them in the later "
             "part only, or to `keep`, which flags them in every table."
         )
-    return recipe.fold(members)
+    try:
+        return recipe.fold(members)
+    except InputError as error:  # planning found enough, so these are the causes
+        raise InputError(
+            f"{error} Bad slides do not count, and slides with equal features make one patient "
+            "and one group, so you may also mend those or remove the copies."
+        ) from None
 
 
 def write_fold(

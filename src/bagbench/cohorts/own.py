@@ -126,7 +126,10 @@ def _written(entry: Entry, missing: Sequence[str]) -> Written:
 def _placeholders(
     reading: Reading, cells: Mapping[str, Written], real: Sequence[str], column: str
 ) -> Iterator[str]:
-    values = {} if reading.task.has_classes else reading.times or reading.labels
+    values = reading.times or reading.labels
+    if reading.task.has_classes:  # which may be numbers, as grades are
+        numbers = {slide: parse_number(cells[slide].label) for slide in reading.labels}
+        values = {slide: number for slide, number in numbers.items() if number is not None}
     for code in placeholders(list(values.values())):
         if code not in map(parse_number, real):
             rows = [str(cells[slide].row) for slide, value in values.items() if value == code]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bagbench.cohorts.moments import moments_of
 from bagbench.cohorts.patients import barcode_of, patient_key
+from bagbench.cohorts.stems import stems_of
 from bagbench.cohorts.twins import Array, features_in, find_twins
 from bagbench.io.atomic import StrPath
 from bagbench.io.formats import read_frame, write_frame
@@ -83,15 +84,27 @@ def seen_slides(
 
     # Two cohorts that give one id to different slides each count for themselves.
     counts_alike = not (new["slide_id"].isin(trained["slide_id"]) & ~equal).any()
-    by_name = counts_alike and all(any(t["case_id"] != t["slide_id"]) for t in (new, trained))
-    patients = set().union(*_patients(trained, by_name))
-    seen = equal | np.array([bool(own & patients) for own in _patients(new, by_name)])
+    overlap = bool(equal.any())  # if not, patients 1, 2, 3 may be anyone's
+    patients = set().union(*_patients(trained, counts_alike, overlap, guess=False))
+    theirs = _patients(new, counts_alike, overlap, guess=True)
+    seen = equal | np.array([bool(own & patients) for own in theirs])
     return new["case_id"].isin(new.loc[seen, "case_id"])
 
 
-def _patients(slides: pd.DataFrame, by_name: bool) -> Iterator[set[str]]:
-    """What each slide's patient is known by. Barcodes and record numbers hold in any cohort."""
+def _patients(
+    slides: pd.DataFrame, by_name: bool, by_number: bool, guess: bool
+) -> Iterator[set[str]]:
+    """What each slide's patient is known by. Barcodes and record numbers hold in any cohort.
+
+    Where no patients are named, a `guess` is that any stem of a slide's id could be its patient.
+    """
+    are_named = any(slides["case_id"] != slides["slide_id"])
     for slide, case in zip(slides["slide_id"], slides["case_id"], strict=True):
-        is_sure = by_name or (case != slide and re.search(r"[1-9]\d{5}", case))
-        names = barcode_of(slide), barcode_of(f"{case}-"), case if is_sure else ""
+        cases = [case] if are_named else [stem for stem, _ in stems_of(slide) if guess]
+        sure = (
+            name
+            for name in cases
+            if re.search(r"[1-9]\d{5}", name) or (by_name and (by_number or not name.isdecimal()))
+        )
+        names = barcode_of(slide), barcode_of(f"{case}-"), *sure
         yield {patient_key(name) for name in names if name}

@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from statistics import median
 
 from bagbench.io.text import fold
 
 _PATIENT = r"(?<![a-z\d])(p|pt|pat|patient|case|sub|subj|subject|donor|participant|mrn)[\W_]*\d+"
 _SLIDE = r"h&?e|ihc|dx|slide|block|section|sec|level|scan|roi|core|part|left|right"
-_LEADING = re.compile(rf"^({_SLIDE})\d*[\W_]+(?={_PATIENT})")  # as in HE_P007
+_LEADING = re.compile(rf"^.*?(?={_PATIENT})")  # as in HE_P007 and 0031_P007
+_DIGEST = re.compile(r"(?=.*\d[a-f]+\d)[\da-f]{6,}")  # random, so it has no stem
 _END_OF_STEM = re.compile(
     rf"(?<=[^\W_])(?!\.0$)(?=[\W_]|$)|(?<=\d)(?=([a-z]|{_SLIDE})\d{{0,2}}([\W_]|$))"
 )
@@ -24,21 +25,29 @@ Stems = Mapping[str, Mapping[str, str]]
 """For each stem, its ids with their endings."""
 
 
-def shared_stems(ids: Iterable[str]) -> Iterator[list[str]]:
+def shared_stems(ids: Collection[str]) -> Iterator[list[str]]:
     """The sets of ids that seem to be one patient's.
 
     Patients are many and have a few slides each, with endings that recur. Classes, years and
     hospitals are few and have many slides, with serial numbers.
     """
     by_depth = defaultdict[int, dict[str, dict[str, str]]](lambda: defaultdict(dict))
+    if 2 * sum(bool(_DIGEST.fullmatch(fold(name))) for name in ids) > len(ids):
+        return
     for name in ids:
-        text = _LEADING.sub("", fold(name))
-        for depth, end in enumerate(_END_OF_STEM.finditer(text)):
-            by_depth[depth][text[: end.start()]][name] = text[end.start() :].lstrip("-_. ")
+        for depth, (stem, ending) in enumerate(stems_of(name)):
+            by_depth[depth][stem][name] = ending
     for _, stems in sorted(by_depth.items()):
         shared = {stem: own for stem, own in stems.items() if len(own) > 1}
         for stem in _patients_among(shared, len(stems)) if shared and len(stems) > 1 else ():
             yield list(shared[stem])
+
+
+def stems_of(name: str) -> Iterator[tuple[str, str]]:
+    """Each way to cut an id into what could be its patient and an ending."""
+    text = _LEADING.sub("", fold(name))
+    for end in _END_OF_STEM.finditer(text):
+        yield text[: end.start()], text[end.start() :].lstrip("-_. ")
 
 
 def _patients_among(shared: Stems, stems: int) -> Iterator[str]:

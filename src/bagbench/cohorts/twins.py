@@ -93,7 +93,7 @@ def checked_twins(
         ],
     )
     if twins:
-        message = "These slides have the same features, so each set counts as one patient: %s."
+        message = "These slides have the same features, so each set is one patient and group: %s."
         _log.warning(message, "; ".join(named))
     return twins
 

@@ -228,9 +228,10 @@ class Cohort(Section):
 
     @model_serializer(mode="wrap")
     def _without_the_study(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """What it leaves to the study is listed there."""
+        """What it leaves to the study is listed there, and its protocol is spelled out."""
         left = set(OF_STUDY) - self.model_fields_set
-        return {key: value for key, value in dump(self).items() if key not in left}
+        own = {key: value for key, value in dump(self).items() if key not in left}
+        return own | {"protocol": "published" if self.is_published else "recommended"}
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:

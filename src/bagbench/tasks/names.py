@@ -24,8 +24,8 @@ _PRESENT = re.compile(
     r"|msi high|d ?mmr|mmrd|deficient|hrd|high|pos(itive)?|present|detected"
 )
 _ABSENT = re.compile(
-    r"\b(normal|benign|healthy|c(on)?tro?l|wild ?type|wild|wt|mss|p ?mmr|mmrp|proficient|hrp|stable"
-    r"|intact|neg(ative)?|absent|none)\b|^(background|low|msi l(ow)?)$"
+    r"\b(normal|benign|healthy|c(on)?tro?l|wild ?type|wild|wt|mss|p ?mmr|mmrp|proficient|hrp|zero"
+    r"|intact|(?<!triple )neg(ative)?|absent|none)\b|^(background|ok|stable|msi l(ow)?)$"
 )
 _INITIALS = {("n", "y"), ("f", "t"), ("l", "h"), ("n", "t")}  # the negative one first
 _JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d]{2})(?=mut|wt|pos|neg)")  # as in IDHmut
@@ -55,6 +55,8 @@ def positive_of(one: str, other: str) -> str | None:
         if keys.keys() == {*pair}:
             return keys[pair[1]]
     first, second = map(_words, (one, other))
+    if ("0" in first[1:]) != ("0" in second[1:]) and first[:-1] == second[:-1]:  # as in `HER2 0`
+        return one if "0" in second else other
     # Whole labels first, and then without the words that they share, as in `EGFR mutant`.
     for shared in (set(), {*first} & {*second}):
         ours, theirs = (" ".join(w for w in words if w not in shared) for words in (first, second))
