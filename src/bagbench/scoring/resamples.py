@@ -69,7 +69,7 @@ class Resamples:
         values, drawn, weights = [], [], []
         influence, patients, scarce = np.zeros((2, self._times.shape[1])), set(), set()
         for run in runs:
-            groups = np.array([self._place[case] for case in run.cases])
+            groups = np.array([self._place[case] for case in run.cases], dtype=int)
             times = self._times[:, groups]
             scores = run.statistic(np.vstack([np.ones(len(groups)), times]))
             values.append(scores[0])
