@@ -36,7 +36,7 @@ def models(**files: Any) -> Table:
                 "Chosen": f"{times.get(model, 0)} of {times.sum()}",
                 f"Validation {results.primary.name}": f"{validated:.3f}",
                 **{name: cells.get((model, metric)) for metric, name in names.items()},
-                lead: with_interval(pair, "difference", "+z.3f") if pair else None,
+                lead: with_interval(pair, "difference", "+.3f") if pair else None,
             }
         )
     if len(results.contenders) > 1:

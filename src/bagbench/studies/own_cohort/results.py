@@ -88,7 +88,7 @@ class Results:
 def lead_in(row: Mapping[Any, Any]) -> str:
     """Of a row of `answer.csv`."""
     ends = {"low": row["lead_low"], "high": row["lead_high"]}
-    return with_interval({**row, **ends}, "lead", "+z.3f")
+    return with_interval({**row, **ends}, "lead", "+.3f")  # an end just under 0 keeps its sign
 
 
 def with_interval(row: Mapping[Any, Any], centre: str = "mean", form: str = ".3f") -> str:
