@@ -55,6 +55,7 @@ def main():
     arguments = parser.parse_args()
 
     cohort = {"name": "musk1", "source": "features", "path": str(arguments.table.resolve())}
+    cohort["protocol"] = "published"
     slides = {"cohorts": [cohort], "models": arguments.models, **SETTINGS}
     folds = make_folds(slides, arguments.folder)
     for model in arguments.models:

@@ -117,7 +117,7 @@ class SyntheticJobs:
         return self._selecting(self._plan(study), study, model, dataset, test=test)
 
     @stage(
-        1,
+        2,
         ANYWHERE,
         "{study}",
         scores="{study}/scores.csv",
@@ -129,7 +129,7 @@ class SyntheticJobs:
         runs = self._plan(study).runs
         return Needs(self._predictions(study, runs), {"runs": runs})
 
-    @stage(1, ANYWHERE, scores="synthetic/replicates.csv")
+    @stage(2, ANYWHERE, scores="synthetic/replicates.csv")
     def score_replicates(self) -> Needs:
         runs = self._plan("synthetic").replicates
         return Needs(self._predictions("synthetic", runs), {"runs": runs})
