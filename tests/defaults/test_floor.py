@@ -30,7 +30,7 @@ def test_validation_chooses_the_penalty_unless_it_is_given(signal, options):
     np.testing.assert_allclose(logits, best.decision_function(held), atol=1e-3)
 
 
-@pytest.mark.parametrize("model", ["logistic", "abmil_emb", "auto"])
+@pytest.mark.parametrize("model", ["logistic", "abmil_emb", "scan", "auto"])
 def test_a_column_that_is_almost_constant_in_training_moves_no_answer_far(tmp_path, model):
     labels = np.arange(60) % 2
     bags = shifted(labels, 2)

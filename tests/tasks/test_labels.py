@@ -158,7 +158,8 @@ def test_bags_of_inherits_all_but_the_other_label():
     last = settings.slides.cohorts[2]
     assert (last.bags_of, last.path, last.mpp, last.positive) == ("a", "x", 0.5, [])
     assert (last.task, last.columns.named) == ("survival", {"case_id": "Who", "time": "T"})
-    assert check_config(settings.model_dump(mode="json")) == settings
+    dumped = settings.model_dump(mode="json")
+    assert check_config(dumped).model_dump(mode="json") == dumped
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,8 @@ def test_each_cohort_runs_its_own_models_and_folds(config, tmp_path):
     for name, (models, folds) in (expected | {"again": (["logistic"], 2)}).items():
         runs = read_csv(folder / name / "scores.csv")[["model", "fold"]].to_numpy().tolist()
         assert runs == [[model, fold] for model in models for fold in range(folds)]
-        assert [path.name for path in folder.glob(f"{name}/heatmaps/*")] == ["chosen"]
+        drawn = [path.name for path in folder.glob(f"{name}/heatmaps/*")]
+        assert drawn == (["chosen"] if len(models) > 1 else models)
     assert set(read_csv(folder / "comparisons.csv")["model"]) == {"logistic"}
     predicted = {
         path.parent.name: set(read_csv(path)["model"])

@@ -24,6 +24,13 @@ from tests.tasks.cohorts import write_study
 from tests.workflow.in_process import run
 
 FILE = Path(__file__).with_name("golden.json")
+HARDER = {
+    "lattice": {"layout": "grid", "r": 2, "s_low": 4, "s_high": 6, "dof": 3},
+    "dense": {"direction": "dense", "correlation": 0.8},
+    "scattered": {"lesion": "scattered"},
+    "diffuse": {"lesion": "diffuse", "offset": 0.5},
+    "concepts": {"kinds": 2, "rule": "co_occurrence"},
+}
 
 
 def run_all(folder):
@@ -31,7 +38,7 @@ def run_all(folder):
     shutil.rmtree(unpack_release(folder) / "results")
     config = copy.deepcopy(CONFIG)
     slides, compose = config["slides"], {"train": 2, "val": 2, "test": 2, "side": 2, "lesion": 1}
-    slides["models"] += ["supervised"]
+    slides["models"] += ["supervised", "auto"]
     slides["cohorts"] += [
         {"name": "pool", "source": "pcam", "path": "pool", "compose": compose},
         {"name": "table", "source": "features", "path": "table.csv"},
@@ -53,7 +60,7 @@ def run_all(folder):
         wanted = [t for t in targets if "/slides.csv" in t or t.split("/")[1] not in untrained]
         plan, jobs = run(config, [t for t in wanted if not t.startswith("tables/")])
         entries = {job.name: _entry(plan, job) for job in jobs}
-        entries |= _assumptions()
+        entries |= _gap()
         config = write_study(folder, patients=24) | {"name": "tasks"}
         config["slides"] |= {
             "folds": 1,
@@ -68,10 +75,14 @@ def run_all(folder):
         }
 
 
-def _assumptions():
-    tests = {"n": 40, "n_test": 40, "epochs": 2, "grid": {"lr": [0.1]}}
-    config = {"name": "assumptions", "gap": {"models": ["mean_pred"], "assumptions": tests}}
-    plan, jobs = run(config, ["gap/assumptions/aurocs.csv"])
+def _gap():
+    tests = {"n": 40, "n_test": 40, "epochs": 2, "grid": {"lr": [0.1]}, "models": ["mean_pred"]}
+    generators = [
+        {"name": name, "delta": 3, "data": {"m": 8, **data}} for name, data in HARDER.items()
+    ]
+    gap = {"models": ["auto"], "n": [40], "seeds": [0], "n_test": 40, "generators": generators}
+    targets = [f"gap/{name}/scores.csv" for name in HARDER] + ["gap/assumptions/aurocs.csv"]
+    plan, jobs = run({"name": "gap", "gap": gap | {"assumptions": tests}}, targets)
     return {job.name: _entry(plan, job) for job in jobs}
 
 
@@ -97,7 +108,7 @@ def _versions(plan, job):
 
 
 def _arrays(file):
-    if file.suffix == ".safetensors":
+    if file.suffix == ".safetensors" and "auto" not in file.parts:  # eigenvectors have any sign
         return [array for _, array in sorted(load_file(file).items())]
     if file.suffix not in (".csv", ".parquet"):
         return []

@@ -190,7 +190,7 @@ MODELS: dict[str, Entry] = {
         absolute_scores=True,
         two_classes_only=True,
         needs_positive=True,
-        version=2,
+        version=3,
     ),
     "auto": Entry(
         "Auto",

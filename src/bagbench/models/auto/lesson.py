@@ -20,7 +20,7 @@ _FOLDS = 5
 _SAMPLE = 2**15  # instances that stand for all in the features' moments
 _SKEWED = 0.5  # the median skewness from which features that are never negative are rooted
 _ALIKE = 0.02  # the correlation from which neighbours count as resembling each other
-_CLIP = 10.0  # standard deviations
+CLIP = 10.0  # standard deviations
 
 
 class Scaler(Fitted):
@@ -38,7 +38,7 @@ class Scaler(Fitted):
         self.gain = torch.where(spread > 1e-6 * self.centre.abs(), 1 / spread, 0)
 
     def forward(self, features: Tensor) -> Tensor:
-        return (self._root(features) - self.centre).mul_(self.gain).clamp_(-_CLIP, _CLIP)
+        return (self._root(features) - self.centre).mul_(self.gain).clamp_(-CLIP, CLIP)
 
     def _root(self, features: Tensor) -> Tensor:
         return features.clamp(min=0).sqrt_() if self.rooted else features

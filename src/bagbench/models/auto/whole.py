@@ -15,7 +15,7 @@ from torch import Tensor
 from bagbench.bags.batch import Batch
 from bagbench.models.auto.fitted import Fitted
 from bagbench.models.auto.landmarks import draw_landmarks
-from bagbench.models.auto.lesson import Lesson
+from bagbench.models.auto.lesson import CLIP, Lesson
 from bagbench.models.auto.likeness import Likeness
 from bagbench.models.auto.regression import ridge, sparse
 
@@ -48,7 +48,7 @@ class Whole(Fitted):
         ranges = summaries[:, : 4 * lesson.bags.width]
         spread, self.centre = torch.std_mean(ranges, dim=0, correction=0)
         self.gain = torch.where(spread > 1e-5, 1 / spread, 0)
-        ranges = (ranges - self.centre) * self.gain
+        ranges = self._ranges(summaries)
         for kernel, rows in ((self.means, ranges.chunk(4, 1)[0]), (self.ranges, ranges)):
             kernel.fit(draw_landmarks(rows, torch.arange(len(rows)), 2 * _LANDMARKS), sharpness=1.0)
 
@@ -88,8 +88,11 @@ class Whole(Fitted):
             rows.append(torch.cat([mean, spread, *pooled]))
         return torch.stack(rows)
 
+    def _ranges(self, summaries: Tensor) -> Tensor:
+        return ((summaries[:, : len(self.gain)] - self.centre) * self.gain).clamp_(-CLIP, CLIP)
+
     def _designs(self, summaries: Tensor) -> list[Tensor]:
-        ranges = (summaries[:, : len(self.gain)] - self.centre) * self.gain
+        ranges = self._ranges(summaries)
         means = ranges.chunk(4, 1)[0]
         broad, sharp, nearest = summaries[:, len(self.gain) :].chunk(3, 1)
         return [

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,10 +22,12 @@ _SIMPLICITY = 2.0  # nats by which a fitted direction must beat the single featu
 _SUPPORT = 1.0  # nats by which a fit must predict the labels better than their base rate does
 _STRONG = 3.0  # nats, or odds of 20 to 1: the bags or the labels must favour the fit by so much
 _LEAST = 1e-30  # of the scores that are chances
+_REACH = 100.0  # standard deviations: a feature that hardly varied in training can be millions
 
 
 class Scan(SelfFitting):
     centre: Tensor  # (M,)
+    reach: Tensor  # (M,) how far from its centre a feature is taken to lie, at most
     direction: Tensor  # (M,) over the raw features
     noise: Tensor  # location, scale and degrees of freedom along the direction
     windows: Tensor  # (H, 2) rows and columns, most probable first
@@ -36,6 +39,7 @@ class Scan(SelfFitting):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("reach", torch.full([width], torch.inf))
         self.register_buffer("direction", torch.zeros(width))
         self.register_buffer("noise", torch.tensor([0, 1, torch.inf]).double())
         self.register_buffer("windows", torch.ones(KEPT, 2, dtype=torch.int64))
@@ -140,6 +144,7 @@ class Scan(SelfFitting):
     def _keep(self, sample: Sample, direction: Tensor, mixture: Mixture) -> None:
         used = len(mixture.shifts)
         self.centre.copy_(sample.centre)
+        self.reach.copy_(_REACH / sample.gain)
         self.direction.copy_(direction * sample.gain)
         self.noise.copy_(torch.tensor(astuple(mixture.noise), dtype=torch.float64))
         self.windows.fill_(1)[:used] = mixture.windows
@@ -149,12 +154,18 @@ class Scan(SelfFitting):
         self.generative.fill_(mixture.generative)
 
     def _values(self, batch: Batch) -> Tensor:
-        return ((batch.features - self.centre) @ self.direction).double().cpu()
+        centred = (batch.features - self.centre).clamp_(-self.reach, self.reach)
+        return (centred @ self.direction).double().cpu()
 
     def _mixture(self) -> Mixture:
         slope, bias = self.calibration.tolist()
         hypotheses = self.windows.cpu(), self.shifts.cpu(), self.log_weights.cpu()
         return Mixture(Noise(*self.noise.tolist()), *hypotheses, slope, bias, bool(self.generative))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
+        """Weights before format 3 have no limit."""
+        state.setdefault(f"{prefix}reach", self.reach)
+        super()._load_from_state_dict(state, prefix, *more)
 
 
 def _above_zero(chances: Tensor, values: Tensor) -> Tensor:

@@ -158,7 +158,7 @@ def _cells(
     texts = numbers.assign(text=[text(row) for row in numbers.to_dict("records")])
     wide = texts.pivot(index=keys, columns="metric", values="text")
     order = numbers[keys].drop_duplicates().set_index(keys).index
-    return wide.reindex(index=order, columns=list(metrics)).fillna("")
+    return wide.reindex(index=order, columns=list(metrics)).astype(object).fillna("")
 
 
 def _text(value: float, form: str, beside: float | None) -> str:

@@ -41,7 +41,9 @@ def models(**files: Any) -> Table:
         )
     if len(results.contenders) > 1:
         answers = {
-            names[m]: with_interval(r, "value") for m, r in results.answer.items() if m in names
+            names[metric]: with_interval(row, "value") or None
+            for metric, row in results.answer.items()
+            if metric in names
         }
         choice = {"Model": CHOICE, **answers, lead: lead_in(results.answer[primary]) or None}
         rows.insert(0, dict.fromkeys(rows[0]) | choice)
