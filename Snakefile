@@ -8,57 +8,80 @@ min_version("9.27")
 
 
 # The demo applies only when no other config is given, so its reduced budgets never leak.
-if not workflow.config_settings.configfiles:
+if not workflow.configfiles:
 
     configfile: str(Path(workflow.basedir) / "config.yaml")
 
 
 include: "rules/common.smk"
-include: "rules/plain.smk"
-include: "rules/batches.smk"
+include: "rules/report.smk"
 
 
-if not plan.archive:
+if plan.archive:
 
-    include: "rules/synthetic.smk"
+    include: "rules/redraw.smk"
+
+else:
+
+    include: "rules/generate.smk"
+    include: "rules/fit_synthetic.smk"
+    include: "rules/score_synthetic.smk"
     include: "rules/archive.smk"
 
 
 if plan.slides:
 
-    include: "rules/features.smk"
-    include: "rules/slides.smk"
+    include: "rules/encode.smk"
+    include: "rules/import.smk"
+    include: "rules/tiles.smk"
+    include: "rules/cohort.smk"
+    include: "rules/fit_slides.smk"
+    include: "rules/score_slides.smk"
+    include: "rules/predict.smk"
 
 
 rule all:
+    """Every result, and index.html."""
     default_target: True
     input:
-        directives.everything(),
+        target("all"),
 
 
 rule synthetic:
+    """The synthetic study and the gap benchmark."""
     input:
-        directives.target("synthetic"),
+        target("synthetic"),
 
 
 rule slides:
+    """The slide study."""
     input:
-        directives.target("slides"),
+        target("slides"),
 
 
 rule features:
+    """The slides' bags and check pictures, without training."""
     input:
-        directives.target("features"),
+        target("features"),
+        each(BAG, cohorts.every_slide) if plan.slides else [],
+
+
+rule predict:
+    """Predictions for new slides."""
+    input:
+        target("predict"),
 
 
 rule figures:
+    """Every figure."""
     input:
-        directives.target("figures"),
+        target("figures"),
 
 
 rule tables:
+    """Every table."""
     input:
-        directives.target("tables"),
+        target("tables"),
 
 
 onstart:
@@ -67,7 +90,3 @@ onstart:
 
 onsuccess:
     directives.finish()
-
-
-onerror:
-    directives.fail()

@@ -2,35 +2,100 @@
 
 
 rule check:
+    """Say how the inputs are read, and what the run would cost."""
     input:
-        unpack(directives.input(plan.checks.check)),
+        settings=settings_file(checks.check),
     log:
-        directives.log(plan.checks.check),
+        "<logs>/check.log",
     localrule: True
     conda:
         ENV
-    params:
-        directives.params(plan.checks.check),
     script:
         "../scripts/check.py"
 
 
-rule export:
+rule describe_cohorts:
+    """Write the short form of that, for the page."""
     input:
-        directives.output(plan.archives.write_archive)["archive"],
-
-
-# It has no output, so it reports every time, and its failure deletes nothing.
-rule verify:
-    input:
-        unpack(directives.input(plan.archives.verify)),
+        settings=settings_file(checks.describe_cohorts),
+    output:
+        text="<results>/texts/check.txt",
     log:
-        directives.log(plan.archives.verify),
+        "<logs>/describe_cohorts.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/write_paragraphs.py"
+
+
+rule write_provenance:
+    """Gather the records of the jobs behind every figure, table, score and heatmap."""
+    input:
+        results=each("<results>/{file}", exhibits.results),
+        settings=settings_file(exhibits.write_provenance),
+    output:
+        provenance="<results>/provenance.json",
+    log:
+        "<logs>/write_provenance.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/write_provenance.py"
+
+
+rule write_archive:
+    """Pack the small results, with pseudonyms for slides and patients."""
+    input:
+        provenance="<results>/provenance.json",
+        results=each("<results>/{file}", exhibits.results),
+        settings=settings_file(exhibits.write_archive),
+    output:
+        archive="<results>/archive.zip",
+    log:
+        "<logs>/write_archive.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/write_archive.py"
+
+
+rule export:
+    """An archive to share."""
+    input:
+        "<results>/archive.zip",
+
+
+rule compare_archives:
+    """Compare this run's archive with the one in `verify.archive`."""
+    input:
+        now="<results>/archive.zip",
+        settings=settings_file(exhibits.compare_archives),
+    output:
+        differences="<results>/verification.csv",
+        coverage="<results>/compared.csv",
+    log:
+        "<logs>/compare_archives.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/compare_archives.py"
+
+
+rule verify:
+    """Report that comparison. It has no output, so it reports every time."""
+    input:
+        differences="<results>/verification.csv",
+        coverage="<results>/compared.csv",
+        settings=settings_file(exhibits.verify),
+    log:
+        "<logs>/verify.log",
     retries: 0
     localrule: True
     conda:
         ENV
-    params:
-        directives.params(plan.archives.verify),
     script:
         "../scripts/verify.py"

@@ -1,13 +1,42 @@
-# The plan of this run. Each rule takes its files and its settings from a stage of it.
+# What all rules share. The plan answers their questions about the config, through these functions:
+#
+#   settings_file(f)   The job's settings as an input file, which is rewritten when they change.
+#   each(pattern, f)   An input for each row that f gives, such as each slide or each grid cell.
+#   estimated(f)       The memory and run time to ask a cluster for.
+#   ask(f)             Whatever f answers for the job's wildcards.
 
+from bagbench.plan.resources import reading, scoring
+from bagbench.plan.wildcards import one_of
 from bagbench.workflow.directives import Directives
-from bagbench.workflow.jobs import ANYWHERE, LOCALLY, SIZED, WILDCARDS
 
-directives = Directives(config, workflow)
+directives = Directives(config, workflow.configfiles, workflow.is_main_process)
+settings_file, each, estimated = directives.settings_file, directives.each, directives.estimated
+ask, target = directives.ask, directives.target
+
 plan = directives.plan
+synthetic, exhibits, checks = plan.synthetic, plan.report, plan.checks
+cohorts, features, tiles = plan.cohorts, plan.features, plan.tiles
+slides, predict = plan.slides, plan.predict
 
-ENV = f"{workflow.current_basedir.get_path_or_uri(secret_free=True)}/../envs/bagbench.yaml"
+ENV = "../envs/bagbench.yaml"
+THREADS = plan.settings.fit.threads
+
+# A slide's files. Their `owner` is the cohort itself, or the one that it names in `bags_of`.
+BAG = "<results>/slides/{owner}/bags/{slide}.parquet"
+THUMBNAIL = "<results>/slides/{owner}/thumbnails/{slide}.jpg"
+PATCH_LABELS = "<results>/slides/{owner}/patch_labels/{slide}.parquet"
+OUTLINES = "<results>/slides/{owner}/outlines/{slide}.geojson"
+GENERATED = "<results>/slides/{cohort}/generated/{file}"
+
+
+pathvars:
+    results=plan.root,
+    logs="<results>/logs",
 
 
 wildcard_constraints:
-    **WILDCARDS,
+    **dict.fromkeys(["seed", "r"], r"\d+"),
+    **dict.fromkeys(["cohort", "source", "slide", "shard", "array"], "[^/]+"),
+    **dict.fromkeys(["model", "dataset", "delta", "cell", "cells"], "[^/]+"),
+    study="synthetic|gap/[^/]+",
+    fold=r"\d+(?:_size\d+)?",  # a fold, or a subset of its training patients

@@ -1,7 +1,8 @@
-from bagbench.workflow.wrapper import running
-from bagbench.io.atomic import write_text
-from bagbench.io.errors import abridged
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_text(file := job.root / "check.txt", "\n\n".join(job.params.paragraphs) + "\n")
-    print("", *map(abridged, job.params.paragraphs), f"All of it is in {file}.", sep="\n\n")
+    from bagbench.io.atomic import write_text
+    from bagbench.io.errors import abridged
+
+    write_text(file := job.root / "check.txt", "\n\n".join(job.settings.paragraphs) + "\n")
+    print("", *map(abridged, job.settings.paragraphs), f"All of it is in {file}.", sep="\n\n")

@@ -1,8 +1,9 @@
-from bagbench.workflow.wrapper import running
-from bagbench.workflow.archive import Archive
-from bagbench.workflow.verify import compare
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    archived, now = Archive.open(job.input.archived), Archive.open(job.input.now)
+    from bagbench.runtime.archive import Archive
+    from bagbench.runtime.verify import compare
+
+    archived, now = Archive.open(job.settings.archived), Archive.open(job.input.now)
     outputs = job.output.differences, job.output.coverage
-    compare(archived, now, job.params.tolerance, *outputs, whole=job.params.whole)
+    compare(archived, now, job.settings.tolerance, *outputs, whole=job.settings.whole)

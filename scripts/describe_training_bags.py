@@ -1,11 +1,12 @@
 from pathlib import Path
 
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.seen import write_description
-from bagbench.io.formats import read_frame
-from bagbench.io.names import encode
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
+    from bagbench.cohorts.seen import write_description
+    from bagbench.io.formats import read_frame
+    from bagbench.io.names import encode
+
     slides = read_frame(job.input.roster, "fold")[0]["slide_id"]
-    files = {slide: Path(job.params.bags, f"{encode(slide)}.parquet") for slide in slides}
+    files = {slide: Path(job.settings.bags, f"{encode(slide)}.parquet") for slide in slides}
     write_description(job.output[0], files)

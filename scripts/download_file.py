@@ -1,5 +1,6 @@
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.download import fetch
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    fetch(job.params.url, job.output.file, job.params.md5)
+    from bagbench.cohorts.download import fetch
+
+    fetch(job.settings.url, job.output.file, job.settings.md5)

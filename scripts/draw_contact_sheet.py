@@ -1,9 +1,10 @@
 from pathlib import Path
 
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.listing import read_slides
-from bagbench.studies.own_cohort.contact_sheet import draw_contact_sheet
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
+    from bagbench.cohorts.listing import read_slides
+    from bagbench.studies.own_cohort.contact_sheet import draw_contact_sheet
+
     slides, folder = read_slides(job.input.slides), Path(job.input.slides).parent
-    draw_contact_sheet(job.output, slides, folder, job.params.named)
+    draw_contact_sheet(job.output, slides, folder, job.settings.named)

@@ -1,17 +1,18 @@
 from pathlib import Path
 
-from bagbench.workflow.wrapper import running
-from bagbench.config.slides import Heatmaps
-from bagbench.studies.own_cohort.heatmaps import Run, write_heatmaps
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    files = zip(job.params.runs, job.input.slides, job.input.patches, strict=True)
+    from bagbench.config.slides import Heatmaps
+    from bagbench.studies.own_cohort.heatmaps import Run, write_heatmaps
+
+    files = zip(job.settings.runs, job.input.slides, job.input.patches, strict=True)
     write_heatmaps(
         job.output[0],
         [Run(run["model"], run["fold"], slides, patches) for run, slides, patches in files],
         job.input.table,
-        Path(job.params.folder),
-        job.params.images,
-        job.params.origins,
-        Heatmaps(**job.params.settings),
+        Path(job.settings.folder),
+        {slide: image for slide, image in job.settings.images.items() if Path(image).exists()},
+        job.settings.origins,
+        Heatmaps(**job.settings.heatmaps),
     )

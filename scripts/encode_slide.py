@@ -1,40 +1,19 @@
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.download import borrowed
-from bagbench.wsi.encode import SlideJob, SlideOutputs, encode_slide
-from bagbench.wsi.tissue import Tiling
-
-if TYPE_CHECKING:
-    from bagbench.wsi.encoder import Encoder
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
+    from bagbench.cohorts.download import borrowed, check_md5
+    from bagbench.wsi.encode import SlideJob, SlideOutputs, encode_slide
+    from bagbench.wsi.encoder import Encoder
+    from bagbench.wsi.tissue import Tiling
 
-    def load_encoder() -> "Encoder":
-        from bagbench.wsi.encoder import Encoder
-
-        file = job.input.encoder
-        return job.keep("encoder", file, lambda: Encoder(file, job.device()))
-
-    given = job.params
-    slide = SlideJob(
-        given.slide,
-        Tiling(**given.tiling),
-        given.mpp,
-        given.fallback_mpp,
-        job.threads,
-        getattr(job.input, "mask", None),
-        getattr(given, "origin", None),
-    )
+    given, outputs = job.settings, SlideOutputs(**dict(job.output.items()))
+    scale = Tiling(**given.tiling), given.mpp, given.fallback_mpp
+    slide = SlideJob(given.slide, *scale, job.threads, given.mask, given.origin)
+    if job.input.downloaded:
+        check_md5(given.image, given.md5)
     copy = Path(job.output.bag).parents[1] / "borrowed" / f"{job.wildcards.slide}.tif"
-    with (
-        borrowed(path=copy, url=given.url, md5=given.md5) if given.url else nullcontext() as fetched
-    ):
-        encode_slide(
-            fetched or job.input.image or given.image,
-            slide,
-            SlideOutputs(**dict(job.output.items())),
-            load_encoder,
-        )
+    with borrowed(given.url, copy, given.md5) if given.url else nullcontext(given.image) as image:
+        encode_slide(image, slide, outputs, lambda: Encoder(job.input.encoder[0], job.device()))

@@ -1,14 +1,15 @@
 from pathlib import Path
 
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.find import tile_cohort
-from bagbench.cohorts.tiles.encode import encode_tiles
-from bagbench.config.cohorts import Cohort
-from bagbench.wsi.encoder import Encoder
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    encoder = Encoder(job.input.encoder, job.device())
-    cohort = Cohort.model_validate_json(job.params.cohort)
-    tiles = tile_cohort(cohort).shards[job.params.shard]
-    unpacked = {Path(file).stem: file for file in job.input.implied}
+    from bagbench.cohorts.find import tile_cohort
+    from bagbench.cohorts.tiles.encode import encode_tiles
+    from bagbench.config.cohorts import Cohort
+    from bagbench.wsi.encoder import Encoder
+
+    encoder = Encoder(job.input.encoder[0], job.device())
+    cohort = Cohort.model_validate_json(job.settings.cohort)
+    tiles = tile_cohort(cohort).shards[job.settings.shard]
+    unpacked = {Path(file).stem.partition("-")[0]: file for file in job.input.arrays}
     encode_tiles(job.output[0], tiles, unpacked, encoder)

@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.config.encoding import Encoder
-from bagbench.wsi.weights import save_encoder
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    save_encoder(job.output[0], Encoder(**job.params.encoder), job.params.code)
+    from bagbench.config.encoding import Encoder
+    from bagbench.wsi.weights import save_encoder
+
+    save_encoder(job.output[0], Encoder(**job.settings.encoder), job.settings.code)

@@ -1,22 +1,23 @@
-from bagbench.workflow.wrapper import running
-from bagbench.bags.batch import LoadedBags
-from bagbench.bags.store import read_bags
-from bagbench.config.registry import ModelSpec, entry
-from bagbench.config.synthetic import Sgd
-from bagbench.synthetic import streams
-from bagbench.training import sgd
+from bagbench.runtime.job import running
 
 with running(globals()) as job, job.checkpoint() as checkpoint:
+    from bagbench.bags.batch import LoadedBags
+    from bagbench.bags.store import read_bags
+    from bagbench.config.registry import ModelSpec, entry
+    from bagbench.config.synthetic import Sgd
+    from bagbench.synthetic import streams
+    from bagbench.training import sgd
+
     device = job.device()
-    spec = ModelSpec(**job.params.model)
+    spec = ModelSpec(**job.settings.model)
     told = entry(spec.name).told_patch_labels
     result = sgd.fit(
         spec,
         LoadedBags.of(read_bags(job.input.train), device, told),
         LoadedBags.of(read_bags(job.input.val), device, told),
-        job.params.cells,
-        Sgd(**job.params.sgd),
-        streams.model(job.params.seed),
+        job.settings.cells,
+        Sgd(**job.settings.sgd),
+        streams.model(job.settings.seed),
         checkpoint,
     )
     job.say(result.summary())

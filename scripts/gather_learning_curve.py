@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.io.csv import write_csv
-from bagbench.scoring.curves import learning_curve
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_csv(job.output[0], learning_curve(**job.named_inputs, metrics=job.params.metrics))
+    from bagbench.io.csv import write_csv
+    from bagbench.scoring.curves import learning_curve
+
+    write_csv(job.output[0], learning_curve(**job.named_inputs, metrics=job.settings.metrics))

@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.bags.store import write_bags
-from bagbench.synthetic.assumptions import assumption_bags
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_bags(job.output.bags, assumption_bags(**job.params.bags))
+    from bagbench.bags.store import write_bags
+    from bagbench.synthetic.assumptions import assumption_bags
+
+    write_bags(job.output.bags, assumption_bags(**job.settings.bags))

@@ -1,7 +1,8 @@
 from pathlib import Path
 
-from bagbench.workflow.wrapper import running
-from bagbench.wsi.demo.write import write_demo
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_demo(Path(job.output[0]).parents[1], job.params.slides, job.params.subtle)
+    from bagbench.wsi.demo.write import write_demo
+
+    write_demo(Path(job.output[0]).parents[1], job.settings.slides, job.settings.subtle)

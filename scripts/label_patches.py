@@ -1,5 +1,10 @@
-from bagbench.workflow.wrapper import running
-from bagbench.workflow import small_jobs
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    small_jobs.run(job)
+    from bagbench.cohorts.truth import label_patches
+
+    given, outputs = job.settings, (job.output.labels, job.output.outlines)
+    source = given.outline, given.member
+    label_patches(
+        job.input.bag, source, given.groups, given.threshold, *outputs, given.origin, given.image
+    )

@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.io.csv import write_csv
-from bagbench.scoring.predictions import list_predictions
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_csv(job.output[0], list_predictions(job.params.runs, job.input.slides))
+    from bagbench.io.csv import write_csv
+    from bagbench.scoring.predictions import list_predictions
+
+    write_csv(job.output[0], list_predictions(job.settings.runs, job.input.slides))

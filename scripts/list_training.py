@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.io.csv import write_csv
-from bagbench.scoring.curves import list_training
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_csv(job.output[0], list_training(job.params.runs, job.input.histories))
+    from bagbench.io.csv import write_csv
+    from bagbench.scoring.curves import list_training
+
+    write_csv(job.output[0], list_training(job.settings.runs, job.input.histories))

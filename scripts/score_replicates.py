@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.io.csv import write_csv
-from bagbench.scoring.synthetic_scores import score
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_csv(job.output.scores, score(job.params.runs, job.input.predictions))
+    from bagbench.io.csv import write_csv
+    from bagbench.scoring.synthetic_scores import score
+
+    write_csv(job.output.scores, score(job.settings.runs, job.input.predictions))

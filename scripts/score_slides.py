@@ -1,17 +1,18 @@
 from pathlib import Path
 
-from bagbench.workflow.wrapper import running
-from bagbench.config.slides import Localisation
-from bagbench.io.formats import write_frame
-from bagbench.scoring.patch_truth import read_truth
-from bagbench.scoring.resamples import Resamples, read_splits
-from bagbench.scoring.slide_scores import Run, score_model
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    files = zip(job.params.runs, job.input.slides, job.input.patches, strict=True)
+    from bagbench.config.slides import Localisation
+    from bagbench.io.formats import write_frame
+    from bagbench.scoring.patch_truth import read_truth
+    from bagbench.scoring.resamples import Resamples, read_splits
+    from bagbench.scoring.slide_scores import Run, score_model
+
+    files = zip(job.settings.runs, job.input.slides, job.input.patches, strict=True)
     runs = [Run(run["fold"], run["seed"], slides, patches) for run, slides, patches in files]
-    settings = Localisation(**job.params.localisation)
-    resamples = Resamples(read_splits(job.input.splits), **job.params.bootstrap)
+    settings = Localisation(**job.settings.localisation)
+    resamples = Resamples(read_splits(job.input.splits), **job.settings.bootstrap)
     tables = score_model(runs, read_truth(job.input.truth), settings, resamples)
     for file in job.output:
         write_frame(file, tables[Path(file).stem], "measures")

@@ -1,7 +1,10 @@
-from bagbench.workflow.wrapper import running
-from bagbench.scoring.assumptions import select
-from bagbench.scoring.selection import Candidates
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    cells = Candidates(job.params.model, job.params.axes, job.input.histories, job.input.weights)
+    from bagbench.scoring.assumptions import select
+    from bagbench.scoring.selection import Candidates
+
+    cells = Candidates(
+        job.settings.model, job.settings.axes, job.input.histories, job.input.weights
+    )
     select(cells, job.input.train, job.input.test, dict(job.output.items()), job.device(gpu=False))

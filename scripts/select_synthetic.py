@@ -1,6 +1,9 @@
-from bagbench.workflow.wrapper import running
-from bagbench.scoring.selection import Candidates, select_synthetic
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    cells = Candidates(job.params.model, job.params.axes, job.input.histories, job.input.weights)
-    select_synthetic(cells, job.input.test, dict(job.output.items()), job.device(gpu=False))
+    from bagbench.scoring.selection import Candidates, select_synthetic
+
+    cells = Candidates(
+        job.settings.model, job.settings.axes, job.input.histories, job.input.weights
+    )
+    select_synthetic(cells, job.input.test[0], dict(job.output.items()), job.device(gpu=False))

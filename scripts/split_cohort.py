@@ -1,7 +1,8 @@
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.folds import write_fold
-from bagbench.cohorts.splits import Recipe
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    recipe = Recipe.restored(job.params.recipe)
-    write_fold(job.output[0], job.input.roster, recipe, job.params.unit, job.params.size)
+    from bagbench.cohorts.folds import write_fold
+    from bagbench.cohorts.splits import Recipe
+
+    recipe = Recipe.restored(job.settings.recipe)
+    write_fold(job.output[0], job.input.roster, recipe, job.settings.unit, job.settings.size)

@@ -1,5 +1,6 @@
-from bagbench.workflow.wrapper import running
-from bagbench.workflow.archive import Archive
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    Archive.open(job.input.archive).unpack(job.params.members, job.output)
+    from bagbench.runtime.archive import Archive
+
+    Archive.open(job.settings.archive).unpack(job.settings.members, job.output)

@@ -1,6 +1,7 @@
-from bagbench.workflow.wrapper import running
-from bagbench.cohorts.inventory import Source
-from bagbench.cohorts.tiles.encode import unpack
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    unpack(Source(**job.params.source), job.output[0])
+    from bagbench.cohorts.inventory import Source
+    from bagbench.cohorts.tiles.encode import unpack
+
+    unpack(Source(**job.settings.source), job.output[0])

@@ -1,5 +1,6 @@
-from bagbench.workflow.wrapper import running
-from bagbench.workflow.verify import report
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    report(job.input.differences, job.input.coverage, job.params.tolerance)
+    from bagbench.runtime.verify import report
+
+    report(job.input.differences, job.input.coverage, job.settings.tolerance)

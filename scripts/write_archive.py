@@ -1,5 +1,6 @@
-from bagbench.workflow.wrapper import running
-from bagbench.workflow.archive import write_archive
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_archive(job.output[0], job.input.provenance, **vars(job.params))
+    from bagbench.runtime.archive import write_archive
+
+    write_archive(job.output[0], job.input.provenance, **vars(job.settings))

@@ -1,10 +1,11 @@
-import yaml
-
-from bagbench.workflow.wrapper import running
-from bagbench.io.atomic import write_text
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
+    import yaml
+
+    from bagbench.io.atomic import write_text
+
     text = yaml.safe_dump(
-        job.params.settings, sort_keys=False, default_flow_style=None, allow_unicode=True
+        job.settings.config, sort_keys=False, default_flow_style=None, allow_unicode=True
     )
     write_text(job.output[0], text)

@@ -1,5 +1,6 @@
-from bagbench.workflow.wrapper import running
-from bagbench.io.atomic import write_text
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_text(job.output[0], "\n\n".join(job.params.paragraphs) + "\n")
+    from bagbench.io.atomic import write_text
+
+    write_text(job.output[0], "\n\n".join(job.settings.paragraphs) + "\n")

@@ -1,5 +1,6 @@
-from bagbench.workflow.wrapper import running
-from bagbench.workflow.provenance import write_provenance
+from bagbench.runtime.job import running
 
 with running(globals()) as job:
-    write_provenance(job.output[0], job.input.results, job.params.settings)
+    from bagbench.runtime.provenance import write_provenance
+
+    write_provenance(job.output[0], job.input.results, job.settings.config)

@@ -8,7 +8,8 @@ import torch
 import yaml
 from hypothesis import settings
 
-ROOT = Path(__file__).parents[1]
+from bagbench.runtime import warm
+from tests.runs import COLD, QUICK_TO_END, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -29,7 +30,16 @@ def snakemake():
 
     def run(folder, *arguments, config=None, check=True, home=ROOT, env=None):
         command = [sys.executable, "-m", "snakemake", *map(str, arguments)]
-        command += ["-s", str(home / "Snakefile"), "--directory", str(folder), "--cores", "2"]
+        warm.start()
+        command += [
+            *QUICK_TO_END,
+            "-s",
+            str(home / "Snakefile"),
+            "--directory",
+            str(folder),
+            "--cores",
+            "2",
+        ]
         if config is not None:
             file = Path(folder, "settings.yaml")
             text = config if isinstance(config, str) else yaml.safe_dump(config)
@@ -38,7 +48,7 @@ def snakemake():
         done = subprocess.run(
             command,
             cwd=folder,
-            env={**os.environ, **(env or {})},
+            env=COLD | env if env else os.environ,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

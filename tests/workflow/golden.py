@@ -1,4 +1,4 @@
-"""A few numbers from every stage's outputs, kept with the versions that made them.
+"""A few numbers from every rule's outputs, kept with the versions that made them.
 
 After raising a version, record them again:  python -m tests.workflow.golden
 """
@@ -17,11 +17,12 @@ import pandas as pd
 from PIL import Image
 from safetensors.numpy import load_file
 
-from bagbench.workflow.plan import Plan
+from bagbench.plan.run import Plan
+from bagbench.runtime.records import Records
 from tests.released.conftest import unpack_release
 from tests.released.make import CONFIG
 from tests.tasks.cohorts import write_study
-from tests.workflow.in_process import run
+from tests.runs import run
 
 FILE = Path(__file__).with_name("golden.json")
 HARDER = {
@@ -53,14 +54,12 @@ def run_all(folder):
     with contextlib.chdir(folder):
         targets = [f"slides/{name}/slides.csv" for name in ("pool", "table", "imported")]
         targets += ["slides/new/predicted/nodes/predictions.csv"]
-        for exhibit in Plan(config).report.exhibits:
+        for exhibit in Plan(config).report.exhibits.values():
             for files in exhibit.inputs.values():
                 targets += [files] if isinstance(files, str) else files
         untrained = ("pool", "table", "comparisons.csv")
         wanted = [t for t in targets if "/slides.csv" in t or t.split("/")[1] not in untrained]
-        plan, jobs = run(config, [t for t in wanted if not t.startswith("tables/")])
-        entries = {job.name: _entry(plan, job) for job in jobs}
-        entries |= _gap()
+        entries = _entries(config, [t for t in wanted if not t.startswith("tables/")]) | _gap()
         config = write_study(folder, patients=24) | {"name": "tasks"}
         config["slides"] |= {
             "folds": 1,
@@ -69,10 +68,8 @@ def run_all(folder):
             "epochs": 2,
         }
         targets = [f"slides/{c['name']}/learning_curve.csv" for c in config["slides"]["cohorts"]]
-        plan, jobs = run(config, [*targets, "slides/comparisons.csv"])
-        return entries | {
-            f"tasks/{job.name}": _entry(plan, job) for job in jobs if "import" not in job.name
-        }
+        tasks = _entries(config, [*targets, "slides/comparisons.csv"])
+        return entries | {f"tasks/{job}": tasks[job] for job in tasks if "import" not in job}
 
 
 def _gap():
@@ -82,29 +79,37 @@ def _gap():
     ]
     gap = {"models": ["auto"], "n": [40], "seeds": [0], "n_test": 40, "generators": generators}
     targets = [f"gap/{name}/scores.csv" for name in HARDER] + ["gap/assumptions/aurocs.csv"]
-    plan, jobs = run({"name": "gap", "gap": gap | {"assumptions": tests}}, targets)
-    return {job.name: _entry(plan, job) for job in jobs}
+    return _entries({"name": "gap", "gap": gap | {"assumptions": tests}}, targets)
 
 
-def _entry(plan, job):
-    files = [Path(plan.path(file)) for file in job.outputs]
-    files = [f for file in files for f in (sorted(file.iterdir()) if file.is_dir() else [file])]
+def _entries(config, targets):
+    run(config, targets)
+    root = Path("results", config["name"]).absolute()
+    jobs = [file.relative_to(root / "settings") for file in root.glob("settings/**/*.json")]
+    return {(name := str(job)[:-5]): _entry(root, name) for job in jobs}
+
+
+def _entry(root, job):
+    files = [root / file for file in Records(root).of_job(job)["outputs"]]
+    files = [f for file in files for f in (sorted(file.glob("[!.]*")) if file.is_dir() else [file])]
     values = np.concatenate([[], *(np.ravel(a) for file in files for a in _arrays(file))])
     values = np.nan_to_num(values.astype(float), posinf=0, neginf=0)
     # Squashed, so that a large column hides no small one, and weighted, so that order counts.
     squashed, weights = np.arcsinh(values), np.cos(np.arange(len(values)))
     sums = [float(f"{total:.5g}") for total in (np.abs(squashed).sum(), squashed @ weights)]
-    return [_versions(plan, job), len(values), *sums]
+    return [_versions(root, job), len(values), *sums]
 
 
 @cache
-def _versions(plan, job):
+def _versions(root, job):
     """One number for the versions of a job and of all that it descends from."""
-    needs = plan.needs(job)
-    above = {_versions(plan, plan.maker(file)) for file in needs.files if isinstance(file, str)}
-    return zlib.crc32(
-        repr([job.stage.version, needs.params.get("version"), sorted(above)]).encode()
+    records, own = (
+        Records(root),
+        json.loads((root / f"settings/{job}.json").read_text())["settings"],
     )
+    makers = {records.of_file(file)["job"] for file in records.of_job(job)["inputs"]}
+    above = sorted({_versions(root, maker) for maker in makers})
+    return zlib.crc32(repr([own["version"], own["values"].get("version"), above]).encode())
 
 
 def _arrays(file):
@@ -132,6 +137,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         measured = run_all(Path(scratch))
     if changed := unannounced(json.loads(FILE.read_text()), measured):
-        raise SystemExit(f"First raise the version of the stage or model behind {changed[0]}.")
+        raise SystemExit(f"First raise the version of the rule or model behind {changed[0]}.")
     lines = (f"{json.dumps(name)}: {json.dumps(measured[name])}" for name in sorted(measured))
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")

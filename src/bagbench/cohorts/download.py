@@ -30,16 +30,24 @@ def fetch(url: str, path: StrPath, md5: str | None) -> None:
         partial.unlink(missing_ok=True)  # nothing could tell whether the two parts fit
     for _ in range(2):  # what was resumed may be of an older file
         _complete(url, partial)
-        with partial.open("rb") as file:
-            found = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
-        if md5 in (None, found.hexdigest()):
+        if md5 in (None, found := _md5(partial)):
             partial.replace(target)
             return
         partial.unlink()
     raise InputError(
-        f"{url}: its MD5 digest was {found.hexdigest()} and should be {md5}. Try again later; if "
+        f"{url}: its MD5 digest was {found} and should be {md5}. Try again later; if "
         "the bucket has changed, delete checksums.md5 under downloads/ first."
     )
+
+
+def check_md5(path: StrPath, md5: str) -> None:
+    if _md5(Path(path)) != md5:
+        raise InputError(f"{path}: damaged since it was downloaded. Delete it, and run again.")
+
+
+def _md5(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
 @contextmanager

@@ -25,8 +25,10 @@ class Fit(Section):
     cells_per_job: Count = Field(
         1, description="Grid cells of a synthetic fit that train together in one job."
     )
-    jobs_per_process: Count = Field(
-        1, description="On one machine, so many jobs of a rule may share a process's start-up."
+    jobs_per_process: Count | None = Field(
+        None,
+        description="With 1, every job starts its own Python. Otherwise local jobs are forked from "
+        "one that has the libraries loaded.",
     )
     threads: Count = Field(1, description="CPU threads per job that runs a model.")
     checkpoint_seconds: NonNegative = Field(

@@ -14,6 +14,10 @@ from bagbench.io.errors import InputError
 StrPath = str | os.PathLike[str]
 
 
+class DiskFullError(InputError):
+    pass
+
+
 @contextmanager
 def disk_space(path: StrPath) -> Iterator[None]:
     """Say plainly when writing to `path` has filled the disk or the quota."""
@@ -22,16 +26,17 @@ def disk_space(path: StrPath) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        raise InputError(
+        raise DiskFullError(
             f"{path}: the disk is full. Free some space and run the same command again."
         ) from error
 
 
 @contextmanager
-def atomic_path(path: StrPath) -> Iterator[Path]:
+def atomic_path(path: StrPath, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path that replaces `path` once the block has ended without an error.
 
-    The temporary file keeps the suffix, for writers that choose a format by it.
+    The temporary file keeps the suffix, for writers that choose a format by it. A file that
+    need not be `durable` is not flushed to the disk, which is much quicker.
     """
     target = Path(path)
     partial = target.with_name(f"{_prefix(target)}-{uuid.uuid4().hex[:16]}{target.suffix}")
@@ -40,8 +45,9 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
             target.parent.mkdir(parents=True, exist_ok=True)
             remove_abandoned(target)
             yield partial
-            with partial.open("rb") as written:
-                os.fsync(written.fileno())  # a network disk may report being full only now
+            if durable:
+                with partial.open("rb") as written:
+                    os.fsync(written.fileno())  # a network disk may report being full only now
             partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
@@ -71,5 +77,6 @@ def write_bytes(path: StrPath, data: bytes) -> None:
         partial.write_bytes(data)
 
 
-def write_text(path: StrPath, text: str) -> None:
-    write_bytes(path, text.encode())
+def write_text(path: StrPath, text: str, durable: bool = True) -> None:
+    with atomic_path(path, durable) as partial:
+        partial.write_bytes(text.encode())

@@ -1,14 +1,10 @@
 """Whether a file's content has changed, without reading all of it at every start."""
 
 import hashlib
-import json
 import os
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from bagbench.io.atomic import write_text
 
 MEMORY = Path(".snakemake/bagbench")  # what saves time, and may be lost
 
@@ -17,18 +13,16 @@ _SMALL = 2**26  # bytes that are quick to read, should the file have been touche
 
 
 def sha256(path: Path) -> str:
-    """A file's digest; for a folder, that of its entries' names and digests."""
+    """A file's digest; for a folder, that of its visible entries' names and digests."""
     if path.is_dir():
-        listing = "".join(f"{sha256(entry)}  {entry.name}\n" for entry in sorted(path.iterdir()))
+        listing = "".join(f"{sha256(file)}  {file.name}\n" for file in sorted(path.glob("[!.]*")))
         return hashlib.sha256(os.fsencode(listing)).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def sample(path: Path) -> str:
-    """A file's size, and a digest of blocks from its start to its end. A folder has none."""
-    if path.is_dir():
-        return ""
+    """A file's size, and a digest of blocks from its start to its end."""
     size, digest = path.stat().st_size, hashlib.sha256()
     with path.open("rb") as file:
         for block in range(min(_BLOCKS, size // _BLOCK + 1)):
@@ -37,42 +31,25 @@ def sample(path: Path) -> str:
     return f"{size}-{digest.hexdigest()[:16]}"
 
 
-class Digests:
-    """Digests, remembered for as long as a file's size and dates stay as they are."""
+def describe(path: Path) -> dict[str, Any]:
+    """What a record keeps of a user's file. Its folder is left out, as records may be shared."""
+    dates = _dates(path)  # first, so that an edit during the reading is noticed later
+    return {"file": path.resolve().name, "sha256": sha256(path), "sample": sample(path), **dates}
 
-    def __init__(self, memo: Path | None = None) -> None:
-        self._memo, self._known, self._learnt = memo, dict[str, list[Any]](), False
-        with suppress(OSError, ValueError):
-            self._known = json.loads(memo.read_bytes()) if memo else {}
 
-    def sample(self, path: Path) -> str:
-        return self._recall(sample, path)
+def if_unchanged(path: Path, then: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Today's description of a user's file, if it has the content that `describe` once saw."""
+    dates, size = _dates(path), path.stat().st_size
+    if dates.items() <= then.items() and then["sample"].startswith(f"{size}-"):
+        return dict(then)
+    if "sample" in then and sample(path) != then["sample"]:
+        return None
+    if dates["mtime"] == then.get("mtime") and size > _SMALL:  # it has only moved
+        return {**then, **dates}
+    now = describe(path)
+    return now if now["sha256"] == then["sha256"] else None
 
-    def describe(self, path: Path) -> dict[str, Any]:
-        """What a record keeps of a user's file. Its folder is nobody else's business."""
-        status, name = path.stat(), path.resolve().name
-        digests = {"sha256": self._recall(sha256, path), "sample": self.sample(path)}
-        return {"file": name, **digests, "mtime": status.st_mtime_ns, "ctime": status.st_ctime_ns}
 
-    def unchanged(self, path: Path, then: Mapping[str, Any]) -> bool:
-        """Whether a user's file has the content that `describe` once saw, here or elsewhere."""
-        status = path.stat()
-        same_date = status.st_mtime_ns == then.get("mtime")
-        if same_date and status.st_ctime_ns == then["ctime"]:
-            return str(then["sample"]).startswith(f"{status.st_size}-")
-        if "sample" in then and self.sample(path) != then["sample"]:
-            return False
-        moved = same_date and status.st_size > _SMALL
-        return bool(moved or self._recall(sha256, path) == then["sha256"])
-
-    def save(self) -> None:
-        if self._memo and self._learnt:
-            write_text(self._memo, json.dumps(self._known))
-            self._learnt = False
-
-    def _recall(self, work_out: Callable[[Path], str], path: Path) -> str:
-        status, name = path.stat(), f"{work_out.__name__} {path}"
-        state = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-        if self._known.get(name, [])[:-1] != state:
-            self._known[name], self._learnt = [*state, work_out(path)], True
-        return str(self._known[name][-1])
+def _dates(path: Path) -> dict[str, int]:
+    status = path.stat()
+    return {"mtime": status.st_mtime_ns, "ctime": status.st_ctime_ns}

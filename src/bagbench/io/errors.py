@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from difflib import get_close_matches
-from pathlib import Path
 
 _EXAMPLES, _LINES, _LINE_LENGTH = 3, 40, 700
 
@@ -59,14 +58,3 @@ def abridged(message: str) -> str:
             lines.append(line if len(line) <= _LINE_LENGTH else f"{line[:half]} … {line[-half:]}")
     left = len(message.splitlines()) - len(lines[:_LINES])
     return "\n".join(lines[:_LINES] + [f"  … and {left} more."] * bool(left))
-
-
-def last_words(log: Path) -> str:
-    """Why a job failed, from its log."""
-    with suppress(OSError):
-        text = log.read_text(encoding="utf-8", errors="replace").strip()
-        if text.startswith("Error: ") or "\nError: " in text:
-            return abridged(f"\n{text}".rpartition("\nError: ")[2]).replace("\n", "\n    ")
-        if "Traceback" in text:
-            return text.splitlines()[-1]
-    return "It ended without a word, as when memory or time runs out."

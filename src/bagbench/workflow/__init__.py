@@ -1,1 +1,1 @@
-"""From a config to a plan of jobs; what reruns; provenance and archives."""
+"""What the Snakefile and the profiles import."""

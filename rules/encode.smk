@@ -1,0 +1,94 @@
+# From whole slides to bags. A user's own slide, mask or weights file is named in the job's
+# settings and counts by its content. With its other inputs `ancient`, no date can encode it again.
+
+
+for demo, demo_files in features.demos.items():
+
+    rule:
+        """Draw a demo cohort's slides and outlines."""
+        name:
+            f"generate_slides_{demo}"
+        input:
+            settings=settings_file(features.generate_slides),
+        output:
+            expand("<results>/slides/{{cohort}}/generated/{file}", file=demo_files),
+        log:
+            "<logs>/generate_slides/{cohort}.log",
+        wildcard_constraints:
+            cohort=one_of([demo]),
+        conda:
+            ENV
+        script:
+            "../scripts/generate_slides.py"
+
+
+rule download_file:
+    """Fetch one of CAMELYON's files. One that is there has matched its MD5."""
+    input:
+        settings=ancient(settings_file(features.download_file)),
+    output:
+        file="downloads/{file}",
+    log:
+        "<logs>/download_file/{file}.log",
+    wildcard_constraints:
+        file=rf"(?:{one_of(features.downloads)})/.*\.(?i:tiff?|xml)",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/download_file.py"
+
+
+rule fetch_weights:
+    """Store the encoder's weights, from their hub or from a local file."""
+    input:
+        settings=settings_file(features.fetch_weights),
+    output:
+        encoder="<results>/encoder.safetensors",
+    log:
+        "<logs>/fetch_weights.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/fetch_weights.py"
+
+
+rule fetch_cohort_weights:
+    """The same for a cohort that has an encoder of its own."""
+    input:
+        settings=settings_file(features.fetch_cohort_weights),
+    output:
+        encoder="<results>/slides/{cohort}/encoder.safetensors",
+    log:
+        "<logs>/fetch_cohort_weights/{cohort}.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/fetch_weights.py"
+
+
+rule encode_slide:
+    """Find one slide's tissue, cut it into patches and encode them."""
+    input:
+        generated=ancient(each(GENERATED, features.image_if_generated)),
+        downloaded=ancient(each("downloads/{file}", features.image_if_downloaded)),
+        encoder=ancient(each("<results>/{folder}encoder.safetensors", cohorts.encoder)),
+        settings=settings_file(features.encode_slide),
+    output:
+        bag="<results>/slides/{cohort}/bags/{slide}.parquet",
+        thumbnail="<results>/slides/{cohort}/thumbnails/{slide}.jpg",
+        tissue="<results>/slides/{cohort}/tissue/{slide}.png",
+    log:
+        "<logs>/encode_slide/{cohort}/{slide}.log",
+    wildcard_constraints:
+        cohort=one_of(cohorts.scanned),
+    conda:
+        ENV
+    threads: THREADS
+    resources:
+        **estimated(features.encoding),
+        gpu=plan.gpus,
+    script:
+        "../scripts/encode_slide.py"

@@ -1,0 +1,126 @@
+# What a run shows. Each study lists its figures, tables and texts in its `exhibits.py`, with the
+# inputs of each. Those are small results alone: the CSV files, facts.json and examples.parquet
+# directly under <results>/<study>/ or <results>/slides/<cohort>/, a cohort's slides.csv among them,
+# slides/comparisons.csv, a synthetic study's draws.parquet, or the CSV of another table.
+
+IN_REPORT = {
+    "caption": "caption.rst",
+    "category": ask(exhibits.chapter),
+    "labels": ask(exhibits.labels),
+}
+
+
+rule answer_cohort:
+    """Score the choice of a model within each fold: a cohort's headline."""
+    input:
+        facts="<results>/slides/{cohort}/facts.json",
+        scores="<results>/slides/{cohort}/scores.csv",
+        predictions="<results>/slides/{cohort}/predictions.csv",
+        splits="<results>/slides/{cohort}/splits.csv",
+        settings=settings_file(exhibits.answer_cohort),
+    output:
+        table="<results>/slides/{cohort}/answer.csv",
+    log:
+        "<logs>/answer_cohort/{cohort}.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/answer_cohort.py"
+
+
+rule draw_figure:
+    """Draw one figure, and store its numbers."""
+    input:
+        unpack(ask(exhibits.inputs)),
+        settings=settings_file(exhibits.draw_figure),
+    output:
+        report("<results>/figures/{figure}.pdf", subcategory="Figures", **IN_REPORT),
+        "<results>/figures/{figure}.png",
+        "<results>/figures/{figure}.csv",
+    log:
+        "<logs>/draw_figure/{figure}.log",
+    wildcard_constraints:
+        figure=exhibits.names("figures"),
+    localrule: True
+    conda:
+        ENV
+    params:
+        caption=ask(exhibits.caption),
+    script:
+        "../scripts/draw_figure.py"
+
+
+rule write_table:
+    """Write one table in three forms."""
+    input:
+        unpack(ask(exhibits.inputs)),
+        settings=settings_file(exhibits.write_table),
+    output:
+        report("<results>/tables/{table}.csv", subcategory="Tables", **IN_REPORT),
+        "<results>/tables/{table}.md",
+        "<results>/tables/{table}.tex",
+    log:
+        "<logs>/write_table/{table}.log",
+    wildcard_constraints:
+        table=exhibits.names("tables"),
+    localrule: True
+    conda:
+        ENV
+    params:
+        caption=ask(exhibits.caption),
+    script:
+        "../scripts/write_table.py"
+
+
+rule write_text:
+    """Write paragraphs that follow from the results."""
+    input:
+        unpack(ask(exhibits.inputs)),
+        settings=settings_file(exhibits.write_text),
+    output:
+        report("<results>/texts/{text}.txt", subcategory="Texts", **IN_REPORT),
+    log:
+        "<logs>/write_text/{text}.log",
+    wildcard_constraints:
+        text=exhibits.names("texts"),
+    localrule: True
+    conda:
+        ENV
+    params:
+        caption=ask(exhibits.caption),
+    script:
+        "../scripts/write_text.py"
+
+
+rule write_config:
+    """Write the settings, with their defaults filled in."""
+    input:
+        settings=settings_file(exhibits.write_config),
+    output:
+        config="<results>/config.yaml",
+    log:
+        "<logs>/write_config.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/write_config.py"
+
+
+rule write_index:
+    """Put every figure, table and text on one page."""
+    input:
+        exhibits=each("<results>/{file}", exhibits.shown),
+        config="<results>/config.yaml",
+        provenance="<results>/provenance.json",
+        settings=settings_file(exhibits.write_index),
+    output:
+        page="<results>/index.html",
+    log:
+        "<logs>/write_index.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/write_index.py"

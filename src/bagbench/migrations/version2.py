@@ -1,0 +1,66 @@
+"""A record of version 2 has a key: a digest of a version, the inputs' names and the values."""
+
+import hashlib
+import json
+from itertools import combinations
+from pathlib import Path
+
+from bagbench.io.names import encode
+from bagbench.migrations.earlier import Earlier
+
+_RAISED = ("list_slides", "list_training_slides")  # since then, to look for equal bags
+_ADDED = {"list_slides": "owner", "list_training_slides": "owner", "assemble_bags": "shards"}
+
+
+def is_kept(old: Earlier) -> bool | str:
+    if old.record["key"] not in _keys(old):
+        return False
+    if old.rule in _RAISED and _has_twins(old):
+        return "the last release took slides with equal features for different patients"
+    if old.rule == "assemble_bags":
+        shards = [f"tiles/{row['shard']}.parquet" for row in old.settings.values["shards"]]
+        return bool(old.record["inputs"] == shards)
+    if "owner" in old.settings.values:
+        folder = f"slides/{old.settings.values['owner']}/"
+        return all(name.startswith(folder) for name in old.record["inputs"])
+    return True
+
+
+def _keys(old: Earlier) -> list[str]:
+    """Those that today's settings would have had. A user's file stood anywhere as a null."""
+    values = {k: v for k, v in old.settings.values.items() if k != _ADDED.get(old.rule)}
+    if old.rule == "encode_slide" and not values["origin"]:
+        del values["origin"]
+    if old.rule == "fit_slides" and not values["protocol"]["clip"]:
+        values["protocol"] = {k: v for k, v in values["protocol"].items() if k != "clip"}
+    version, keys = old.settings.version - (old.rule in _RAISED), []
+    inputs, nulls = old.record["inputs"], len(old.settings.files)
+    for places in combinations(range(len(inputs) + nulls), nulls):
+        names = list(inputs)
+        for place in places:
+            names.insert(place, None)
+        text = json.dumps([version, names, values], sort_keys=True)
+        keys.append(hashlib.sha256(text.encode()).hexdigest()[:24])
+    return keys
+
+
+def _has_twins(old: Earlier) -> bool:
+    """Whether equal bags differ in their patient, group or label. Deleted bags cannot tell."""
+    from bagbench.cohorts.account import judge_bags
+    from bagbench.cohorts.twins import find_twins
+
+    (cohort,), cohorts, slides = old.wildcards, old.plan.cohorts, old.plan.slides
+    assert cohorts
+    assert slides
+    known: dict[str, object]
+    if old.rule == "list_slides":
+        known = {s.id: (s.case_id, s.label, s.time) for s in cohorts.inventory(cohort).slides}
+    else:
+        members = slides.folds_of(cohort).members
+        known = {m.slide_id: (m.case_id, m.group, m.label, m.time) for m in members}
+    files = {s: Path(cohorts.folder(cohort), "bags", f"{encode(s)}.parquet") for s in known}
+    if old.settings.hints["composed"] or not all(map(Path.exists, files.values())):
+        return False
+    sound = judge_bags(files).query("status == 'ok'")["slide_id"]
+    twins = find_twins({slide: files[slide] for slide in sound})
+    return any(len({known[slide] for slide in same}) > 1 for same in twins)

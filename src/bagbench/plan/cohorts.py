@@ -1,0 +1,132 @@
+"""The cohorts of a run, and which of their slides have which files."""
+
+import logging
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bagbench.cohorts.bucket import DOWNLOADS
+from bagbench.cohorts.find import asked_again, take_inventory, tile_cohort
+from bagbench.cohorts.inventory import Inventory, Slide, Source
+from bagbench.config.cohorts import Cohort
+from bagbench.config.slides import Slides
+from bagbench.io.errors import InputError
+from bagbench.io.names import encode
+from bagbench.plan.resources import megabytes
+from bagbench.plan.wildcards import Row
+
+_log = logging.getLogger(__name__)
+
+
+class Cohorts:
+    """Slides are looked for when first needed, as every job on a cluster plans again."""
+
+    def __init__(self, study: Slides, root: str) -> None:
+        self.study, self.root = study, root
+        self.available = {cohort.name: cohort for cohort in study.cohorts if cohort.available}
+        self.skipped = [cohort.name for cohort in study.cohorts if not cohort.available]
+        self.inventory = cache(self._inventory)
+        self.study_of = cache(lambda name: study.of(self[name]))
+        self.seen: set[str] = set()  # those whose inventory has been taken
+        pools: dict[object, Any] = {}
+        self.tiles = cache(lambda name: tile_cohort(self[name], pools))
+
+    def __getitem__(self, name: str) -> Cohort:
+        if name not in self.available:
+            raise InputError(f"no cohort named '{name}' has its `path` set.")
+        return self.available[name]
+
+    def owner(self, name: str) -> str:
+        """The cohort whose bags it has: itself, unless it has `bags_of`."""
+        return self[name].bags_of or name
+
+    def folder(self, name: str) -> str:
+        """Where its bags, pictures and patch labels lie, from the working directory."""
+        return f"{self.root}/slides/{self.owner(name)}"
+
+    def place(self, name: str) -> dict[str, str]:
+        """Hints for a job that finds a slide's files by its id."""
+        return {"folder": self.folder(name), "bags": f"{self.folder(name)}/bags"}
+
+    def of_source(self, *sources: str) -> list[str]:
+        """Those that make bags of their own."""
+        return [n for n, c in self.available.items() if c.source in sources and not c.bags_of]
+
+    @property
+    def scanned(self) -> list[str]:
+        return self.of_source("demo", "camelyon16", "camelyon17", "slides")
+
+    # What lists of inputs range over
+
+    def names(self) -> list[Row]:
+        return [{"cohort": name} for name in self.available]
+
+    def slides(self, cohort: str) -> list[Row]:
+        return self._rows(cohort, self.inventory(cohort).slides)
+
+    def every_slide(self) -> list[Row]:
+        return [row for name in self.available for row in self.slides(name)]
+
+    def labelled(self, cohort: str) -> list[Row]:
+        return self._rows(cohort, self.inventory(cohort).labelled)
+
+    def outlined(self, cohort: str) -> list[Row]:
+        return self._rows(cohort, (s for s in self.inventory(cohort).slides if s.outline))
+
+    def pictured(self, cohort: str) -> list[Row]:
+        return [] if self[cohort].source == "features" else self.slides(cohort)
+
+    def encoder(self, cohort: str) -> list[Row]:
+        """The folder of its encoder's weights."""
+        return [{"folder": f"slides/{cohort}/" if self[cohort].encoder else ""}]
+
+    # Where a slide or its outlines come from: one of the next three has it
+
+    def own(self, cohort: str, file: Source) -> list[str]:
+        return [] if file.md5 or self.generated(cohort, file) else [file.path]
+
+    def generated(self, cohort: str, file: Source) -> list[Row]:
+        folder = f"{self.folder(cohort)}/generated/"
+        is_ours = self[cohort].source == "demo" and file.path.startswith(folder)
+        return [{"file": file.path.removeprefix(folder)}] if is_ours else []
+
+    def downloaded(self, file: Source) -> list[Row]:
+        return [{"file": file.path.removeprefix(f"{DOWNLOADS}/")}] if file.md5 else []
+
+    def is_borrowed(self, name: str, file: Source) -> bool:
+        """Whether the slide's encode job fetches it, and deletes it afterwards."""
+        return self[name].download == "discard" and file.md5 is not None
+
+    def images(self, name: str) -> dict[str, str]:
+        """Those that stay on disk, by slide id."""
+        slides = self.inventory(name).slides if self.owner(name) in self.scanned else ()
+        return {s.id: s.file.path for s in slides if s.file and not self.is_borrowed(name, s.file)}
+
+    def bag_megabytes(self, name: str) -> list[float]:
+        """Of the bags that have been made so far."""
+        folder = Path(self.folder(name), "bags")
+        return _megabytes(folder, folder.stat().st_mtime_ns) if folder.exists() else []
+
+    def _rows(self, cohort: str, slides: Iterable[Slide]) -> list[Row]:
+        """Planning takes minutes for a job of thousands of outputs, so tiles give whole folders."""
+        names = [None] if self[cohort].of_tiles else [encode(slide.id) for slide in slides]
+        return [{"owner": self.owner(cohort), "slide": name} for name in names]
+
+    def _inventory(self, name: str) -> Inventory:
+        owner, known = self.owner(name), tuple[str, ...]()
+        if owner == name:
+            generated = f"{self.folder(name)}/generated"
+            found = take_inventory(self[name], generated, lambda _: self.tiles(name))
+        else:
+            found = asked_again(self[name], self[owner], self.inventory(owner))
+            known = self.inventory(owner).warnings
+        for warning in (warning for warning in found.warnings if warning not in known):
+            _log.warning("Warning, cohort '%s': %s", name, warning)
+        self.seen.add(name)
+        return found
+
+
+@cache
+def _megabytes(folder: Path, changed: int) -> list[float]:
+    return megabytes(folder.glob("*.parquet"))

@@ -1,0 +1,106 @@
+"""Memory and run time to ask a cluster for, estimated from a job's size and doubled on each retry.
+
+The rates are cautious guesses, not measurements. A fit that runs out of time resumes when retried.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bagbench.config.process import Process
+from bagbench.config.synthetic import Sgd, ShiftedMean
+from bagbench.io.atomic import StrPath
+
+_PYTHON_MB = 3000  # torch with a CUDA context
+_START_MINUTES = 10  # imports and inputs from a busy shared disk
+_LONGEST_MINUTES = 24 * 60  # a common limit of partitions
+_FLOPS = {True: 2e12, False: 2e10}  # sustained, by whether the job has a GPU
+_STEP_SECONDS = 0.02  # what a step costs however small it is
+_READ_MB_PER_SECOND = 500
+_SLIDE_WIDTH = 1024
+_ENCODED_MB_PER_SECOND = {True: 2.0, False: 0.03}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    megabytes: float
+    seconds: float
+
+    def mem_mb(self, attempt: int) -> int:
+        return math.ceil(_PYTHON_MB + self.megabytes) << (attempt - 1)
+
+    def runtime(self, attempt: int) -> int:
+        """In minutes."""
+        minutes = math.ceil(_START_MINUTES + self.seconds / 60) << (attempt - 1)
+        return min(minutes, _LONGEST_MINUTES)
+
+
+def megabytes(paths: Iterable[StrPath]) -> list[float]:
+    """The sizes of those files that exist. By the time a job is submitted, all its inputs do."""
+    return [path.stat().st_size / 1e6 for path in map(Path, paths) if path.is_file()]
+
+
+def holding(values: float) -> Estimate:
+    """A job that makes or reads so many feature values at once."""
+    return Estimate(1.5 * 4e-6 * values, values / 1e7)
+
+
+def reading(inputs: Iterable[StrPath]) -> Estimate:
+    return holding(sum(megabytes(inputs)) * 1e6 / 4)
+
+
+def scoring(inputs: Iterable[StrPath]) -> Estimate:
+    """Every way to read a map is kept, sorted, for the bootstrap."""
+    size = sum(megabytes(inputs))
+    return Estimate(1000 + 20 * size, 1200 + size)
+
+
+def generating(data: ShiftedMean, bags: int) -> Estimate:
+    return holding(2 * bags * _largest_bag(data) * data.m)
+
+
+def synthetic_fit(
+    model: str, data: ShiftedMean, bags: int, cells: int, sgd: Sgd, gpu: bool
+) -> Estimate:
+    instances = min(bags, sgd.batch_size) * _largest_bag(data)
+    step = _step(model, data.m, instances * cells, gpu)
+    held = holding(1.25 * bags * _largest_bag(data) * data.m)
+    return Estimate(held.megabytes + step.megabytes, 1.25 * sgd.total_steps(bags) * step.seconds)
+
+
+def slide_passes(
+    model: str, bag_mb: Sequence[float], passes: int, cache_gb: float, gpu: bool
+) -> Estimate:
+    """A job that takes a model through a cohort's bags, one at a time."""
+    patches = [size * 1e6 / (4 * _SLIDE_WIDTH) for size in bag_mb] or [0]
+    mean = _step(model, _SLIDE_WIDTH, sum(patches) / len(patches), gpu)
+    largest = _step(model, _SLIDE_WIDTH, max(patches), gpu)
+    held = min(1000 * cache_gb, sum(bag_mb)) + 3 * max(bag_mb, default=0)
+    seconds = len(patches) * mean.seconds + sum(bag_mb) / _READ_MB_PER_SECOND
+    return Estimate(held + largest.megabytes, passes * seconds)
+
+
+def encoding(file_mb: Sequence[float], gpu: bool) -> Estimate:
+    """Its memory is bounded, and its patches follow the file's size: 2 GB if that is not known."""
+    return Estimate(3000, sum(file_mb or [2000]) / _ENCODED_MB_PER_SECOND[gpu])
+
+
+def _largest_bag(data: ShiftedMean) -> int:
+    return data.s_high**2 if Process.of(data).layout == "grid" else data.s_high
+
+
+def _step(model: str, width: int, instances: float, gpu: bool) -> Estimate:
+    """One training step, from the multiplications and the activations that an instance costs."""
+    if model.startswith(("max_", "mean_")) or model == "logistic":
+        products, activations = width, 8
+    elif model.endswith("_pred"):
+        products, activations = width + 1000, 64
+    elif model in ("abmil_emb", "smap_emb"):
+        products, activations = 128 * width, 4000
+    elif model.startswith(("clam", "dsmil", "bayes_mil")) or model == "auto":
+        products, activations = 512 * (width + 1024), 10_000
+    else:  # transformers, and models that we know nothing of
+        products, activations = 4 * max(width, 768) ** 2, 30_000
+    seconds = _STEP_SECONDS + 6 * products * instances / _FLOPS[gpu]
+    return Estimate(4e-6 * activations * instances, seconds)  # `auto` may end up on the CPU

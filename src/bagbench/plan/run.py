@@ -1,0 +1,135 @@
+"""From a config to the parts that answer for each rule, and to the named targets."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bagbench.config.own_source import describe_models
+from bagbench.config.root import check_config
+from bagbench.io.atomic import StrPath
+from bagbench.io.errors import InputError
+from bagbench.plan.check import CheckJobs
+from bagbench.plan.cohorts import Cohorts
+from bagbench.plan.features import FeatureJobs
+from bagbench.plan.predict import PredictJobs
+from bagbench.plan.report import ReportJobs
+from bagbench.plan.slides import SlideJobs
+from bagbench.plan.synthetic import SyntheticJobs
+from bagbench.plan.tiles import TileJobs
+from bagbench.report.exhibit import Chapter
+from bagbench.runtime.archive import Archive
+from bagbench.studies.bayes_mil import exhibits as bayes_mil
+from bagbench.studies.bayes_mil import overview
+from bagbench.studies.findings import exhibits as findings
+from bagbench.studies.gap import exhibits as gap
+from bagbench.studies.leaderboard import exhibits as leaderboard
+from bagbench.studies.own_cohort import report as own_report
+from bagbench.studies.own_cohort.exhibits import features_chapter, understood_chapter
+from bagbench.studies.shifted_mean import exhibits as shifted_mean
+from bagbench.studies.summary import exhibits as summary
+
+_log = logging.getLogger(__name__)
+
+
+class Plan:
+    """With `redraw`, an archive stands in for every job that needs data or weights."""
+
+    def __init__(self, values: Mapping[str, Any], files: Sequence[StrPath] = ()) -> None:
+        settings = check_config(values, files)
+        self.archive = Archive.open(settings.redraw) if settings.redraw else None
+        if self.archive:
+            describe_models(self.archive.own_models)
+            name = f"{str(self.archive.settings.get('name'))[:90]}-redrawn"  # never over its run
+            settings = check_config(self.archive.settings | {"name": name})
+        self.settings, self.root = settings, f"results/{settings.name}"
+        self.gpus = int(settings.fit.device != "cpu")  # for a job that runs a model
+        self.synthetic = SyntheticJobs(settings)
+        self.cohorts = Cohorts(settings.slides, self.root) if settings.slides else None
+        self.features: FeatureJobs | None = None
+        self.tiles: TileJobs | None = None
+        self.slides: SlideJobs | None = None
+        self.predict: PredictJobs | None = None
+        if self.cohorts and not self.archive:
+            for name in self.cohorts.skipped:
+                _log.warning("Warning, cohort '%s': skipped, as its `path` is not set.", name)
+            self.features = FeatureJobs(self.cohorts, bool(self.gpus))
+            self.tiles = TileJobs(self.cohorts, self.features, bool(self.gpus))
+            self.slides = SlideJobs(self.cohorts, bool(self.gpus))
+            self.predict = PredictJobs(self.cohorts, self.slides, bool(self.gpus))
+        self.chapters = self._chapters()
+        self.report = ReportJobs(settings, self.chapters, self.root, self.archive)
+        self.checks = CheckJobs(self.synthetic, self.cohorts, self.slides)
+
+    def target(self, name: str) -> list[str]:
+        """The outputs of a named target, under the results folder. It is an error to have none."""
+        if name == "all":
+            return [*self.report.target(), "index.html"]
+        if name in ("figures", "tables"):
+            return [file for file in self.report.target() if file.startswith(f"{name}/")]
+        if files := self.report.target(name):
+            return files
+        if name == "synthetic":
+            why = "the config has no `synthetic` section. Add one"
+        elif self.cohorts is None:
+            why = "the config has no `slides` section. Add one that lists a cohort"
+        elif self.predict and self.cohorts.available:
+            why = self.predict.predictions.why_none
+        else:
+            why = (
+                f"no cohort has its files. Set `path` for {' or '.join(self.cohorts.skipped)} "
+                "under `slides.cohorts`; for CAMELYON, `download: discard` fetches the slides"
+            )
+        raise InputError(f"nothing to do for `{name}`: {why}.")
+
+    def closing(self, since: float) -> Iterator[str]:
+        """The scores and the page that a run has made `since` it started."""
+        root = Path(self.root)
+
+        def is_new(file: str) -> bool:
+            return (root / file).exists() and (root / file).stat().st_mtime >= since
+
+        studies = [name for name in self.synthetic.studies if is_new(f"{name}/summary.csv")]
+        cohorts = [f"slides/{name}" for name in (self.slides.studied if self.slides else ())]
+        cohorts = [f for f in cohorts if is_new(f"{f}/answer.csv") and is_new(f"{f}/summary.csv")]
+        if studies or cohorts:
+            from bagbench.studies import closing  # planning does without pandas
+
+        for name in studies:
+            delta = self.synthetic.studies[name].settings.size_sweep.delta
+            yield f"{name}\n{closing.synthetic_scores(root / name, delta)}"
+        for folder in cohorts:
+            assert self.settings.slides
+            level = self.settings.slides.bootstrap.level
+            yield f"{folder}\n{closing.cohort_scores(root / folder, level)}"
+        if is_new("index.html"):
+            yield f"The results are in {(root / 'index.html').resolve()}"
+
+    def _chapters(self) -> list[Chapter]:
+        studies, cohorts, archive = self.synthetic.studies, self.cohorts, self.archive
+        chapters = [shifted_mean.chapter(studies["synthetic"])] if "synthetic" in studies else []
+        chapters += gap.chapters(studies) + gap.assumption_chapters(self.synthetic.assumptions)
+        chapters += findings.chapters(studies)
+        summed_up = []
+        if cohorts and cohorts.available:
+            stored = [
+                n
+                for n in cohorts.available
+                if archive and f"slides/{n}/facts.json" in archive.files
+            ]
+            studied = [cohorts[name] for name in (self.slides.studied if self.slides else stored)]
+            first = archive is not None and archive.has_first_measures
+            chapters += [] if first else own_report.chapters(cohorts.study, studied)
+            chapters.append(features_chapter(list(cohorts.available.values()), cohorts.skipped))
+            chapters += [] if first else [understood_chapter()]
+            summed_up = [] if first else studied
+            chapters += overview.chapters(cohorts.study, studied)
+            chapters += bayes_mil.chapters(cohorts.study, studied, first)
+        if self.predict and self.predict.predictions.pairs:
+            chapters.append(self.predict.predictions.chapter())
+        whole = studies, self.settings.slides, summed_up
+        chapters = summary.chapters(*whole) + leaderboard.chapters(*whole) + chapters
+        if archive:
+            return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
+        return chapters

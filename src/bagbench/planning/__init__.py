@@ -1,1 +1,0 @@
-"""Kept for copies of the `gpu` profile, which import `gpus` from here."""
