@@ -6,7 +6,6 @@ name: demo # outputs go under results/demo/
 fit:
   device: auto
   cells_per_job: 32 # a model's cells share one pass over the data
-  jobs_per_process: 24 # most of these jobs are shorter than the import of torch
   threads: 1
 
 synthetic:

@@ -5,7 +5,6 @@ name: gap
 
 fit:
   cells_per_job: 32
-  jobs_per_process: 40
 
 gap:
   # Add yours as my_package.module:MyModel, here and under `assumptions`.

@@ -5,7 +5,6 @@ name: leaderboard
 
 fit:
   cells_per_job: 32
-  jobs_per_process: 40
 
 gap:
   # Add yours as my_package.module:MyModel, here and in the lists below.

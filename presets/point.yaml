@@ -6,7 +6,6 @@ name: point
 
 fit:
   cells_per_job: 32 # as in the reference run
-  jobs_per_process: 8
 
 synthetic:
   models: [max_pred]

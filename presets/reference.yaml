@@ -5,7 +5,6 @@ name: reference
 
 fit:
   cells_per_job: 32
-  jobs_per_process: 8
 
 synthetic:
   models:

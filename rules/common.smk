@@ -2,6 +2,7 @@
 #
 #   settings_file(f)   The job's settings as an input file, which is rewritten when they change.
 #   each(pattern, f)   An input for each row that f gives, such as each slide or each grid cell.
+#   undated(f, inputs) Inputs whose dates alone do not rerun the job whose settings f gives.
 #   estimated(f)       The memory and run time to ask a cluster for.
 #   ask(f)             Whatever f answers for the job's wildcards.
 
@@ -11,7 +12,7 @@ from bagbench.workflow.directives import Directives
 
 directives = Directives(config, workflow.configfiles, workflow.is_main_process)
 settings_file, each, estimated = directives.settings_file, directives.each, directives.estimated
-ask, target = directives.ask, directives.target
+ask, target, undated = directives.ask, directives.target, directives.undated
 
 plan = directives.plan
 synthetic, exhibits, checks = plan.synthetic, plan.report, plan.checks
@@ -27,6 +28,7 @@ THUMBNAIL = "<results>/slides/{owner}/thumbnails/{slide}.jpg"
 PATCH_LABELS = "<results>/slides/{owner}/patch_labels/{slide}.parquet"
 OUTLINES = "<results>/slides/{owner}/outlines/{slide}.geojson"
 GENERATED = "<results>/slides/{cohort}/generated/{file}"
+ENCODER = "<results>/{folder}encoder.safetensors"  # the study's, or in the cohort's own folder
 
 
 pathvars:

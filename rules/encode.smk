@@ -1,5 +1,5 @@
 # From whole slides to bags. A user's own slide, mask or weights file is named in the job's
-# settings and counts by its content. With its other inputs `ancient`, no date can encode it again.
+# settings and counts by its content. So no date can encode a slide again.
 
 
 for demo, demo_files in features.demos.items():
@@ -72,9 +72,11 @@ rule fetch_cohort_weights:
 rule encode_slide:
     """Find one slide's tissue, cut it into patches and encode them."""
     input:
-        generated=ancient(each(GENERATED, features.image_if_generated)),
-        downloaded=ancient(each("downloads/{file}", features.image_if_downloaded)),
-        encoder=ancient(each("<results>/{folder}encoder.safetensors", cohorts.encoder)),
+        generated=undated(features.encode_slide, each(GENERATED, features.image_if_generated)),
+        downloaded=undated(
+            features.encode_slide, each("downloads/{file}", features.image_if_downloaded)
+        ),
+        encoder=undated(features.encode_slide, each(ENCODER, cohorts.encoder)),
         settings=settings_file(features.encode_slide),
     output:
         bag="<results>/slides/{cohort}/bags/{slide}.parquet",

@@ -18,8 +18,8 @@ rule unpack_tiles:
 rule encode_tiles:
     """Encode one shard of a pool."""
     input:
-        arrays=ancient(each("<results>/tiles/{array}.h5", tiles.arrays)),
-        encoder=ancient(each("<results>/{folder}encoder.safetensors", tiles.encoder)),
+        arrays=each("<results>/tiles/{array}.h5", tiles.arrays),
+        encoder=undated(tiles.encode_tiles, each(ENCODER, tiles.encoder)),
         settings=settings_file(tiles.encode_tiles),
     output:
         shard="<results>/tiles/{shard}.parquet",

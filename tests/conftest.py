@@ -28,7 +28,7 @@ def real_data():
 def snakemake():
     """Run the workflow in a folder as a user would; stderr is merged into stdout."""
 
-    def run(folder, *arguments, config=None, check=True, home=ROOT, env=None):
+    def run(folder, *arguments, config=None, check=True, home=ROOT, env=None, cwd=None):
         command = [sys.executable, "-m", "snakemake", *map(str, arguments)]
         warm.start()
         command += [
@@ -47,7 +47,7 @@ def snakemake():
             command += ["--configfile", str(file)]
         done = subprocess.run(
             command,
-            cwd=folder,
+            cwd=cwd or folder,
             env=COLD | env if env else os.environ,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from bagbench.io.errors import InputError
-from bagbench.workflow.archive import Archive, write_archive
-from bagbench.workflow.verify import compare, report
+from bagbench.runtime.archive import Archive, write_archive
+from bagbench.runtime.verify import compare, report
 
 SCORES = "synthetic/scores.csv"
 REPLICATES, CLAIMS = "synthetic/replicates.csv", "tables/synthetic_claims.csv"

@@ -15,8 +15,8 @@ from snakemake.profiles import ProfileConfigFileParser
 
 from bagbench.config.synthetic import Sgd, ShiftedMean
 from bagbench.io.errors import InputError
+from bagbench.plan import resources
 from bagbench.training import device
-from bagbench.workflow import resources
 from bagbench.workflow.gpus import count_gpus
 
 ROOT = Path(__file__).parents[2]
@@ -81,7 +81,7 @@ def test_only_fit_and_encode_jobs_ask_for_a_gpu(snakemake, tmp_path):
     jobs = re.findall(
         r"(?ms)^(?:local)?rule (\w+):.*?resources: (.*?)$", snakemake(tmp_path, "-n").stdout
     )
-    on_gpu = {rule.removeprefix("batch_") for rule, asked in jobs if "gpu" in asked}
+    on_gpu = {rule for rule, asked in jobs if "gpu" in asked}
     assert on_gpu == {"fit_synthetic", "fit_slides", "encode_slide"}
     assert all("gpu=1" in asked for rule, asked in jobs if "gpu" in asked)
 

@@ -16,7 +16,7 @@ from bagbench.io.names import encode, number, pack_name
 from bagbench.io.progress import Progress
 from bagbench.report.page import write_index
 from bagbench.report.tables import write_table
-from bagbench.workflow.provenance import write_provenance
+from bagbench.runtime.provenance import write_provenance
 
 TEXTS = ["001", "1e5", "NA", "=1+1", "'=x", "-3", " @a", "a|b\\", "<b>&_$", 'q"r,s']
 

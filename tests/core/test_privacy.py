@@ -28,16 +28,15 @@ from bagbench.report.privacy import (
     shared_settings,
     without_paths,
 )
-from bagbench.workflow.archive import Archive, write_archive
-from bagbench.workflow.plan import Plan
-from bagbench.workflow.pseudonyms import Pseudonyms
-from bagbench.workflow.verify import compare, report
+from bagbench.runtime.archive import Archive, write_archive
+from bagbench.runtime.pseudonyms import Pseudonyms
+from bagbench.runtime.verify import compare, report
 from bagbench.wsi.demo.write import write_pyramid
 from tests.conftest import ROOT
 from tests.released.conftest import unpack_release
+from tests.runs import due, run_in
 from tests.slide_study.cohorts import write_each
 from tests.tasks.cohorts import COLUMNS, planted
-from tests.workflow.in_process import due, run_in
 
 HOME = "Dr Quillfeather"
 UNUSED = ["Zebulon", "1931-07-", "Birthday", "Quillfeather"]
@@ -273,8 +272,7 @@ def test_the_last_releases_archive_is_made_again_and_still_verifies(tmp_path):
         fixture.extractall(tmp_path)
     out, config = tmp_path / "results/own", yaml.safe_load((tmp_path / "own.yaml").read_text())
     with chdir(tmp_path):
-        plan = Plan(config)
-        assert "write_archive" in {job.stage.name for job in due(plan, ["archive.zip"])}
+        assert "write_archive" in due(config, ["archive.zip"])
     old = Archive.open(shutil.copy(out / "archive.zip", tmp_path))
     assert leaks(members(old.path), ["s007"])
     assert leaks(export(out), ["s007"]) == []

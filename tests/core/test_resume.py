@@ -1,8 +1,10 @@
+import json
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 import torch
+from snakemake.iocontainers import InputFiles
 
 import bagbench
 from bagbench.bags.batch import LoadedBags
@@ -11,9 +13,9 @@ from bagbench.config.slides import Adam
 from bagbench.config.synthetic import Sgd
 from bagbench.io import atomic
 from bagbench.io.atomic import atomic_path
+from bagbench.runtime.job import Job
 from bagbench.training import adam, sgd
 from bagbench.training.checkpoint import Checkpoint
-from bagbench.workflow.wrapper import Running
 
 CELLS = [{"lr": 0.1, "penalty": 0.01}, {"lr": 0.01, "penalty": 0.0}]
 FITS = {
@@ -92,11 +94,10 @@ def test_state_from_another_fit_or_damaged_is_not_used(tmp_path, damaged):
 
 def test_a_finished_fit_clears_a_checkpoint_whose_writer_was_killed(tmp_path):
     root = tmp_path / "results/run"
-    about = {"params": {}, "fit": {"checkpoint_seconds": 60}, "root": root, "name": "fit"}
-    job = Running(
-        SimpleNamespace(input={}, output=[], wildcards=[], threads=1), about | {"stage": "fit"}
-    )
-    job.basis = {"sources": []}
+    told = {"job": "fit", "key": "", "values": {}, "sources": [], "fit": {"checkpoint_seconds": 60}}
+    atomic.write_text(file := root / "settings/fit.json", json.dumps({"settings": told}))
+    inputs = InputFiles(fromdict={"settings": str(file)})
+    job = Job(SimpleNamespace(input=inputs, output=[], wildcards=[], threads=1))
     killed = atomic_path(root / "checkpoints/fit.pt")
     killed.__enter__().write_text("half")
     atomic._partial_files.cache_clear()  # as in the next process

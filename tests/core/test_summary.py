@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
+from bagbench.plan.run import Plan
 from bagbench.report.facts import Facts
 from bagbench.studies.summary.texts import on_cohort, on_study
-from bagbench.workflow.plan import Plan
 
 FITS = [
     ("bayes", 100, 2, 0.98, None),

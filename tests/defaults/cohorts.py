@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 
 from bagbench.io.csv import read_csv
-from tests.workflow.in_process import run_in
+from tests.runs import run_in
 
 
 def write_cohort(folder, bags, **columns):

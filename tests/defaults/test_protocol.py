@@ -7,7 +7,7 @@ import pytest
 from bagbench.config.root import check_config
 from bagbench.config.slides import PAPER_MODELS, Adam
 from bagbench.io.errors import InputError
-from bagbench.workflow.plan import Plan
+from bagbench.plan.run import Plan
 from tests.defaults.cohorts import shifted, study, write_cohort
 
 OWN = {"name": "c", "source": "features", "path": "in"}

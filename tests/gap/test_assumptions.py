@@ -1,7 +1,9 @@
 """The tests of the MIL assumption: their bags, their verdicts, their settings and a tiny run."""
 
+import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,10 @@ from bagbench.config.gap import ASSUMPTION_TESTS
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
 from bagbench.metrics import auroc
+from bagbench.plan.run import Plan
 from bagbench.studies.gap.assumptions import judge, table
 from bagbench.synthetic.assumptions import assumption_bags
-from bagbench.workflow.plan import Plan
-from tests.workflow.in_process import due, run_in
+from tests.runs import due, run_in
 
 TABLE = "tables/gap_assumptions.csv"
 
@@ -131,14 +133,18 @@ def test_a_verdict_needs_every_seed_beyond_chance(tmp_path, aurocs, n_test, verd
 def test_the_setting_adds_jobs_and_changes_none(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def keys(plan):
-        jobs = due(plan, plan.target("synthetic"))
-        return {job.name: job.key(plan.needs(job)) for job in jobs}
+    def keys(config):
+        files = [f"results/run/settings/{job}.json" for job in due(config, ["synthetic"])]
+        jobs = [json.loads(Path(f).read_text())["settings"] for f in files if Path(f).exists()]
+        return {job["job"]: job["key"] for job in jobs}
 
-    off, on = Plan({"gap": {}}), Plan({"gap": {"assumptions": {}}})
-    assert "assumptions" not in off.settings.model_dump(mode="json")["gap"]
-    assert keys(off).items() < keys(on).items()
-    assert all("assumption" in name for name in keys(on).keys() - keys(off).keys())
+    small = {"n": [100], "seeds": [0], "models": ["scan"]}
+    off, on = {"gap": small}, {"gap": small | {"assumptions": {}}}
+    assert "assumptions" not in Plan(off).settings.model_dump(mode="json")["gap"]
+    before, after, on = keys(off), keys(on), Plan(on)
+    assert before
+    assert before.items() < after.items()
+    assert all("assumption" in name for name in after.keys() - before.keys())
     assert on.synthetic.assumptions.settings.models == on.settings.gap.models
     with pytest.raises(InputError, match="Add `assumptions"):
         due(off, ["gap/assumptions/aurocs.csv"])
@@ -192,7 +198,6 @@ def test_a_users_model_gets_its_verdicts_on_the_page_and_from_an_archive(snakema
     (tmp_path / "witness.py").write_text(OWN)
     tests = {"models": ["mean_pred", "witness:Witness"], "n": 256, "n_test": 200}
     config = {
-        "fit": {"jobs_per_process": 20},
         "gap": {
             "models": ["logistic"],
             "n": [40],
@@ -205,7 +210,7 @@ def test_a_users_model_gets_its_verdicts_on_the_page_and_from_an_archive(snakema
     out = tmp_path / "results/run"
     plan = snakemake(tmp_path, f"results/run/{TABLE}", "-n", config=config).stdout
     asked = re.findall(r"(?ms)^(?:local)?rule (\w+):.*?resources: (.*?)$", plan)
-    on_gpu = {rule.removeprefix("batch_") for rule, resources in asked if "gpu=1" in resources}
+    on_gpu = {rule for rule, resources in asked if "gpu=1" in resources}
     assert on_gpu == {"fit_synthetic"}
     snakemake(tmp_path, f"results/run/{TABLE}", config=config)
     verdicts = pd.read_csv(out / TABLE).set_index(["model", "test"])["verdict"]

@@ -9,10 +9,10 @@ import bagbench
 from bagbench.config.process import Process
 from bagbench.io.csv import read_csv, write_csv
 from bagbench.io.errors import InputError
+from bagbench.plan.run import Plan
 from bagbench.studies.findings.texts import grouped
-from bagbench.workflow.plan import Plan
+from tests.runs import run_in
 from tests.tasks.cohorts import write_study
-from tests.workflow.in_process import run_in
 
 MODELS = """
 import torch

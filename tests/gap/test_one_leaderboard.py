@@ -6,11 +6,11 @@ import pytest
 
 from bagbench.io.csv import read_csv, write_csv
 from bagbench.io.formats import write_frame
+from bagbench.plan.run import Plan
 from bagbench.report.facts import Facts
 from bagbench.studies.leaderboard import figures, tables
-from bagbench.workflow.plan import Plan
+from tests.runs import run_in
 from tests.tasks.cohorts import write_study
-from tests.workflow.in_process import run_in
 
 # By size and model: the budget, and each seed's test AUROC and three draws of Bayes minus it.
 FITS = {
@@ -131,7 +131,6 @@ def test_it_needs_two_sets_and_two_models_that_compete():
     assert not is_shown(gap([25, 50], "scan", "supervised"))
     assert not is_shown(gap([25, 50], "scan", "max_pred", steps=5))
     assert not is_shown({"synthetic": {}})
-    assert Plan({"synthetic": {}}).maker("tables/leaderboard.csv")
 
 
 def test_a_run_shows_it_and_its_archive_redraws_it(tmp_path):

@@ -17,9 +17,9 @@ from bagbench.config.registry import ModelSpec, entry
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
 from bagbench.models.build import build
+from bagbench.plan import versions
+from bagbench.plan.versions import model_version
 from bagbench.training.weights import read_weights
-from bagbench.workflow import versions
-from bagbench.workflow.versions import model_version
 
 HEADER = "import torch\nfrom torch import nn\nfrom bagbench import Output\n"
 MODEL = """

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from bagbench.cohorts.listing import read_slides
-from bagbench.workflow.plan import Plan
-from tests.workflow.in_process import run
+from bagbench.plan.run import Plan
+from tests.runs import run
 
 
 @pytest.fixture(autouse=True)

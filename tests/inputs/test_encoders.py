@@ -17,7 +17,7 @@ from bagbench.io.errors import InputError
 from bagbench.wsi.encoder import Encoder
 from bagbench.wsi.weights import save_encoder
 from tests.inputs.files import TISSUE, bag, painted, write_tiff
-from tests.workflow.in_process import run
+from tests.runs import run
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)

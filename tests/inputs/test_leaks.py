@@ -12,17 +12,16 @@ import torch
 
 import bagbench
 from bagbench.bags.store import Bags, write_bags
-from bagbench.cohorts import folds, listing
 from bagbench.cohorts.moments import moments_of, unlike
 from bagbench.cohorts.stems import shared_stems
 from bagbench.cohorts.twins import find_twins
 from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
+from bagbench.plan.run import Plan
 from bagbench.training.weights import read_weights, write_weights
-from bagbench.workflow.plan import Plan
 from tests.inputs.files import OUT
 from tests.inputs.test_tables import noise, save
-from tests.workflow.in_process import due, run
+from tests.runs import JobFailedError, run
 
 IDS = [f"s{index:02}" for index in range(24)]
 SPLITS, FIT = "slides/c/splits.csv", "slides/c/models/logistic/fold0_seed0.safetensors"
@@ -130,7 +129,7 @@ def test_twins_with_two_labels_are_refused(config):
     table = with_twins(label=[*np.arange(23) % 2, 0])
     with pytest.raises(InputError, match=r"different labels(.|\n)*\n  s05 = s23$"):
         bagbench.read_cohort("in", table)
-    with pytest.raises(SystemExit):
+    with pytest.raises(JobFailedError):
         run(config(labels=table), [SPLITS])
     assert "s05 = s23" in Path("results/t/logs/list_training_slides/c.log").read_text()
 
@@ -152,27 +151,6 @@ def test_a_given_split_that_divides_twins_follows_overlap(config):
         splits = read_csv(OUT / "splits.csv")
         assert (splits["slide_id"].min(), splits["shared"].sum()) == (first, shared)
         assert ("OVERLAP" in (OUT / "facts.json").read_text()) == bool(shared)
-
-
-@pytest.mark.parametrize("twins", ["none", "of one patient", "of two"])
-def test_results_from_before_twins_were_known_are_corrected_or_kept(config, monkeypatch, twins):
-    cases = np.arange(24) % (18 if twins == "of one patient" else 24)
-    settings, targets = config(labels=with_twins(case_id=cases)), [FIT, "slides/c/slides.csv"]
-    if twins == "none":
-        write(encoded(24))
-    with monkeypatch.context() as before:
-        for module in (folds, listing):
-            before.setattr(module, "checked_twins", lambda *_: [])
-        plan, jobs = run(settings, targets)
-    for job in (job for job in jobs if plan.needs(job).keeps):
-        record = Path(plan.record(job))
-        key = job.key(plan.needs(job), version=1)
-        record.write_text(json.dumps(json.loads(record.read_bytes()) | {"key": key}))
-    stages = {job.stage.name for job in due(Plan(settings), targets)}
-    if twins == "of two":
-        assert stages >= {"list_slides", "list_training_slides", "fit_slides"}
-    else:
-        assert not stages
 
 
 def named(form, patients=20, slides=2):
@@ -352,7 +330,7 @@ def test_another_encoders_features_are_refused(config):
     write(encoded(24, encoder=1, seed=1), folder="new")
     settings = config(labels=(table := save(slide_id=IDS, label=[0, 1] * 12)))
     settings["slides"]["cohorts"].append({"name": "new", "source": "features", "path": "new"})
-    with pytest.raises(SystemExit):
+    with pytest.raises(JobFailedError):
         run(settings, target := ["slides/new/predicted/c/predictions.csv"])
     assert (
         "grossly unlike" in next(Path("results/t/logs/predict_cohort").rglob("*.log")).read_text()

@@ -7,9 +7,9 @@ import pytest
 
 import bagbench
 from bagbench.io.errors import InputError
+from bagbench.plan.run import Plan
 from bagbench.tasks.names import positive_of
 from bagbench.tasks.numbers import placeholders
-from bagbench.workflow.plan import Plan
 from tests.inputs.test_leaks import IDS, encoded, write
 from tests.inputs.test_tables import noise, save, touch
 

@@ -16,9 +16,9 @@ from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
 from bagbench.report.glyphs import covered, house_font, spelled
 from bagbench.report.style import drawing
-from bagbench.workflow.archive import _PLAIN_PATH
+from bagbench.runtime.archive import _PLAIN_PATH
 from tests.inputs.files import OUT, bag, grid, write_h5
-from tests.workflow.in_process import run
+from tests.runs import run
 
 IDS = [f"s{index}" for index in range(24)]
 PAIRS = np.arange(24) // 2
@@ -274,11 +274,11 @@ def test_a_bag_of_two_patients_and_a_label_among_the_features_are_refused(planne
         run(settings, ["slides/b/slides.csv"])
 
 
-def test_a_table_of_instances_is_read_once(listed, planned, monkeypatch):
+def test_a_table_of_instances_is_read_once(planned, monkeypatch):
     noise().to_csv("t.csv", index=False)
     reads, read = [], instances.titled_sheets
     monkeypatch.setattr(instances, "titled_sheets", lambda path: reads.append(path) or read(path))
-    listed(path="t.csv")
+    planned(path="t.csv")
     planned(path="t.csv")
     assert len(reads) == 1
     noise()[:100].to_csv("t.csv", index=False)

@@ -1,21 +1,17 @@
 """What the second release stored of users' cohorts still predicts, redraws and can be kept."""
 
-from collections import Counter
-
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-import yaml
 
 from bagbench.io.csv import read_csv
 from bagbench.scoring.inference import infer_slides
 from bagbench.scoring.predictions import read_predictions
 from bagbench.training.fold_bags import SlideBags
 from bagbench.training.weights import read_weights, write_weights
-from bagbench.workflow.plan import Plan
 from tests.released.conftest import unpack_release
-from tests.workflow.in_process import due, run_in
+from tests.runs import run_in
 
 COHORTS = ("grade", "age", "life")
 
@@ -39,21 +35,6 @@ def test_weights_of_every_task_predict_as_they_did_also_when_saved_again(own):
         votes = infer_slides([weights], bags, torch.device("cpu"))[0]
         for name, values in weights.task.answers(votes).items():
             np.testing.assert_allclose(values, then[name], 1e-4, 1e-4, err_msg=str(file))
-
-
-def test_one_line_keeps_the_bags_splits_and_trained_networks(own):
-    config = yaml.safe_load((own.parents[1] / "own.yaml").read_text())
-    targets = [f"slides/{name}/answer.csv" for name in COHORTS]
-
-    def jobs():
-        found = due(Plan(config), targets)
-        return Counter((job.stage.name, dict(job.values).get("model")) for job in found)
-
-    assert jobs()["fit_slides", "abmil_emb"] == 6
-    config["slides"]["cohorts"][0]["protocol"] = "published"
-    kept = jobs()
-    assert not {"import_bag", "split_cohort"} & {stage for stage, _ in kept}
-    assert {model for stage, model in kept if stage == "fit_slides"} == {"logistic", "auto"}
 
 
 def test_the_archive_redraws_with_its_own_numbers_and_gains_an_answer(own):

@@ -18,7 +18,7 @@ from bagbench.training.weights import read_weights, write_weights
 from bagbench.wsi.encoder import Encoder
 from bagbench.wsi.thumbnail import read_thumbnail
 from tests.released.make import CONFIG, SYNTHETIC
-from tests.workflow.in_process import run_in
+from tests.runs import run_in
 
 SLIDE_MODELS = [*CONFIG["slides"]["models"], "bayes_mil_vis.concrete", "bayes_mil_vis.ensemble"]
 

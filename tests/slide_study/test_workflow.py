@@ -9,8 +9,8 @@ import shapely
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from bagbench.io.csv import read_csv
+from tests.runs import run_in
 from tests.slide_study.cohorts import SLIDE_MODELS, STEP, planted, write_cohort, write_each
-from tests.workflow.in_process import run_in
 
 APCRF = "bayes_mil_apcrf"
 IDS = ["001", "1e5", "=a, {b} é $x$", *(f"s{index}" for index in range(3, 12))]

@@ -10,7 +10,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from bagbench.config.root import check_config
-from bagbench.workflow.archive import Archive
+from bagbench.runtime.archive import Archive
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "results/reference.zip"

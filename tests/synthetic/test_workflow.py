@@ -14,7 +14,7 @@ from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
 from bagbench.studies.shifted_mean.design import plan_studies
 from bagbench.studies.shifted_mean.exhibits import figures
-from tests.workflow.in_process import run_in
+from tests.runs import run_in
 
 ROOT = Path(__file__).parents[2]
 TINY = {
@@ -156,13 +156,14 @@ def test_the_paper_preset_has_a_job_per_cell(snakemake, tmp_path):
 def test_planning_figures_and_tables_import_no_torch():
     program = """
 import importlib, sys, yaml
-from bagbench.workflow.plan import Plan
+from bagbench.plan.run import Plan
 plan = Plan(yaml.safe_load(open(sys.argv[1])))
-for exhibit in plan.report.exhibits:
+for exhibit in plan.report.exhibits.values():
     if exhibit.function:
         importlib.import_module(f"bagbench.studies.{exhibit.function.rpartition('.')[0]}")
-for file in plan.report.target():
-    plan.brief(plan.maker(file))
+import bagbench.workflow.directives
+plan.slides.fit_slides("demo", "logistic", "0", "0", "default")
+plan.features.encode_slide("demo", "test_001")
 import bagbench.report.page
 print("torch" in sys.modules)
 """

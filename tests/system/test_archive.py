@@ -11,8 +11,8 @@ import pytest
 import torch
 import yaml
 
+from tests.runs import run_in
 from tests.system.conftest import ROOT, contents, planned_jobs
-from tests.workflow.in_process import run_in
 
 pytestmark = pytest.mark.system
 

@@ -12,8 +12,8 @@ from bagbench.config.cohorts import Cohort
 from bagbench.config.root import check_config
 from bagbench.config.slides import Split
 from bagbench.io.errors import InputError, abridged
-from bagbench.workflow.faults import all_faults
-from bagbench.workflow.plan import Plan
+from bagbench.plan.faults import all_faults
+from bagbench.plan.run import Plan
 from tests.tasks.cohorts import TASKS, planted
 
 

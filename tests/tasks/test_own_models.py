@@ -8,10 +8,10 @@ import pytest
 from bagbench.config.root import check_config
 from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
-from bagbench.workflow.plan import Plan
+from bagbench.plan.run import Plan
+from tests.runs import run_in
 from tests.slide_study.cohorts import write_each
 from tests.tasks.cohorts import planted, write_study
-from tests.workflow.in_process import run_in
 
 
 @pytest.fixture

@@ -15,12 +15,10 @@ from sksurv.metrics import concordance_index_censored
 import bagbench
 from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
-from bagbench.workflow.leftovers import set_aside
-from bagbench.workflow.plan import Plan
-from bagbench.workflow.reruns import Reruns
-from tests.slide_study.cohorts import write_cohort, write_each
+from bagbench.plan.run import Plan
+from tests.runs import by_rule, due, run_in
+from tests.slide_study.cohorts import write_each
 from tests.tasks.cohorts import COLUMNS, planted, write_study
-from tests.workflow.in_process import run_in
 
 ROOT = Path(__file__).parents[2]
 
@@ -132,7 +130,7 @@ def test_one_new_file_imports_one_and_failures_come_last(study, snakemake, tmp_p
     shutil.copy(folder / "in/s000.parquet", folder / "in/more.parquet")
     (folder / "in/broken.h5").write_text("cut short")
     output = snakemake(folder, target, "results/t/slides/grade/scores.csv", config=config).stdout
-    assert "2 files are done" in output
+    assert re.search("(?m)^import_bag +2$", output)
     assert not re.search("(?m)^fit_slides|^rule ", output)
     assert "Cohort 'grade': 75 slides of 60 patients" in output
     assert before.items() < {file: file.stat().st_mtime_ns for file in bags.iterdir()}.items()
@@ -148,19 +146,6 @@ def test_one_new_file_imports_one_and_failures_come_last(study, snakemake, tmp_p
         "1 of the jobs failed:\n  list_training_slides, whose log is results/t/logs/"
     )
     assert "s005: " in last
-
-
-def test_the_papers_exhibits_remain_targets_and_its_fits_do_not_run_unasked(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    paper = {"protocol": "published"}
-    plan = Plan({"slides": {"cohorts": [write_cohort(tmp_path, "lung", list("abcdef")) | paper]}})
-    assert not [file for file in plan.report.target() if re.search("slides_(lung|fig)", file)]
-    for file in (
-        "tables/slides_lung_table1.csv",
-        "figures/slides_lung_fig3.pdf",
-        "figures/slides_fig4.png",
-    ):
-        assert plan.maker(file).stage.script == "make_exhibit"
 
 
 def test_models_that_an_earlier_run_lacks_or_has_to_spare_are_named(study, monkeypatch):
@@ -202,16 +187,11 @@ def test_the_notebook_states_another_cohorts_labels_in_the_models_terms(study, t
     assert model.history["epoch"].max() == 1
 
 
-def test_an_earlier_configs_tables_are_set_aside_and_features_restores_bags(study, tmp_path):
-    folder, config = shutil.copytree(study[0], tmp_path / "copy"), study[1]
-    slides = config["slides"] | {"cohorts": config["slides"]["cohorts"][:1], "sizes": []}
-    del slides["predict"]
-    (bag := folder / "results/t/slides/grade/bags/s003.parquet").unlink()
+def test_features_restores_a_deleted_bag(study, tmp_path):
+    folder = shutil.copytree(study[0], tmp_path / "copy")
+    (folder / "results/t/slides/grade/bags/s003.parquet").unlink()
     with chdir(folder):
-        plan = Plan(config | {"slides": slides})
-        moved = set_aside(plan, Reruns(plan).is_settled)
-        assert plan.batch_of(str(bag.relative_to(folder / "results/t"))) in plan.target("features")
-    assert {"slides/comparisons.csv", "slides/grade/learning_curve.csv"} < set(moved)
+        assert by_rule(due(study[1], ["features"]))["import_bag"] == 1
 
 
 def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):

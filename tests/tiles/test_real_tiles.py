@@ -8,7 +8,7 @@ from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from bagbench.io.csv import read_csv
-from tests.workflow.in_process import run_in
+from tests.runs import run_in
 
 pytestmark = pytest.mark.system
 

@@ -21,8 +21,8 @@ from bagbench.plan.run import Plan
 from bagbench.runtime.records import Records
 from tests.released.conftest import unpack_release
 from tests.released.make import CONFIG
-from tests.tasks.cohorts import write_study
 from tests.runs import run
+from tests.tasks.cohorts import write_study
 
 FILE = Path(__file__).with_name("golden.json")
 HARDER = {

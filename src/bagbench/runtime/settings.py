@@ -37,7 +37,7 @@ class Settings:
     )  # they must determine its list of inputs
     hints: Mapping[str, Any] = field(default_factory=dict)  # they decide no result, as paths do not
     files: Sequence[str] = ()  # the user's, which count by their content
-    # The jobs behind its `ancient` inputs. Their settings and files count as its own.
+    # The jobs behind its `undated` inputs. Their settings and files count as its own.
     upstream: Sequence["Settings"] = ()
     encodes: bool = False  # whether running it again deserves a warning
 
@@ -88,6 +88,24 @@ class SettingsFiles:
         if reason and record and settings.encodes:
             self._warn(self._records.root / next(iter(record["outputs"])), reason)
         return not reason
+
+    def is_only_newer(self, file: str, job: str) -> bool:
+        """Whether an input of a job that is up to date has a later date, and no other fault.
+
+        No more is made `ancient`. While an ancient input's own job is due, Snakemake overlooks the
+        reasons of all jobs below it.
+        """
+        root, outputs = self._records.root, (self._records.of_job(job) or {})["outputs"]
+        for name in self._records.names([file]):
+            made = self._of_file(name) or {}
+            if not (made.get("sha256") and self._records.of_job(made["job"])):
+                reason = f"{file} is damaged or has no record. To prevent it, make that alone first"
+                if Path(file).exists():
+                    self._warn(root / next(iter(outputs)), reason)
+                return False
+        with suppress(FileNotFoundError):
+            return any(Path(file).stat().st_mtime > (root / o).stat().st_mtime for o in outputs)
+        return False
 
     def _why_due(self, job: str, record: Record, settings: Settings) -> str:
         if record["key"] != settings.key or len(record["sources"]) != len(settings.sources):

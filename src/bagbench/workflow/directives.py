@@ -42,18 +42,28 @@ class Directives:
             else:  # or the job would run outside what it was allotted
                 os.environ.pop(warm.ADDRESS, None)
         shared = self.plan.settings.fit.model_dump(include={"device", "checkpoint_seconds"})
-        self._files = SettingsFiles(self.plan.root, shared)
+        self._files, self._judged = SettingsFiles(self.plan.root, shared), cache(self._judge)
 
     def settings_file(self, settings: Callable[..., Settings]) -> Function:
         """The input that holds the job's settings, and is newer than its outputs if they differ."""
 
-        @cache
-        def file(**wildcards: str) -> Any:
-            job = "/".join([settings.__name__, *map(wildcards.__getitem__, _names(settings))])
-            is_current = self._is_main and self._files.update(job, settings(**wildcards))
+        def file(wildcards: Any) -> Any:
+            job, is_current = self._judged(settings, *wildcards.items())
             return ancient(str(self._files.path(job))) if is_current else str(self._files.path(job))
 
-        return self._refusing()(lambda wildcards: file(**dict(wildcards.items())))
+        return self._refusing()(file)
+
+    def undated(self, settings: Callable[..., Settings], files: Function) -> Function:
+        """Inputs whose dates alone do not rerun the job with these settings, as after a copy."""
+
+        def flagged(wildcards: Any) -> list[Any]:
+            job, is_current = self._judged(settings, *wildcards.items())
+            paths = [file.replace("<results>", self.plan.root) for file in files(wildcards)]
+            return [
+                ancient(p) if is_current and self._files.is_only_newer(p, job) else p for p in paths
+            ]
+
+        return self._refusing()(flagged)
 
     def each(self, pattern: str, rows: Callable[..., Iterable[Row]]) -> Function:
         """An input for each row, whose values fill in the pattern as the job's wildcards do.
@@ -99,6 +109,14 @@ class Directives:
     def finish(self) -> None:
         for text in self.plan.closing(self._started):
             logger.info(f"\n{text}")
+
+    def _judge(
+        self, settings: Callable[..., Settings], *known: tuple[str, str]
+    ) -> tuple[str, bool]:
+        """The job's name, and whether its record matches its settings."""
+        wildcards = dict(known)
+        job = "/".join([settings.__name__, *(wildcards[name] for name in _names(settings))])
+        return job, self._is_main and self._files.update(job, settings(**wildcards))
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:
