@@ -16,7 +16,6 @@ from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
 from bagbench.io.errors import abridged
-from bagbench.runtime.job import CONSOLE
 
 _PER_JOB = {
     *(LogEvent.JOB_INFO, LogEvent.JOB_STARTED, LogEvent.JOB_FINISHED, LogEvent.JOB_ERROR),
@@ -32,6 +31,8 @@ class LogHandler(LogHandlerBase):
     has_filter = has_formatter = needs_rulegraph = False  # Snakemake supplies its own
 
     def __post_init__(self) -> None:
+        from bagbench.runtime.job import CONSOLE  # every Snakemake imports this file as it starts
+
         os.environ[CONSOLE] = "1"
         self._folder: Path | None = None  # Snakemake leaves `--directory` before it closes this
         self._failures: dict[str, tuple[str, str]] = {}  # each job's rule and cause, by its log
