@@ -39,7 +39,7 @@ def folds_of(folder, monkeypatch, cohort, **settings):
 def test_a_cohort_of_ones_own_gets_the_recommended_protocol():
     own = resolved()
     assert (own.models, own.folds, own.split.kind) == (["logistic", "auto", "clam"], 5, "kfold")
-    assert (own.standardise, own.balanced) == (True, False)
+    assert (own.optimiser.standardise, own.optimiser.balanced) == (True, False)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,8 @@ def test_the_published_protocol_is_the_papers(cohort):
 
 def test_a_setting_that_is_given_wins_even_if_it_is_the_papers():
     own = resolved(folds=10, standardise=False, epochs=200, split={"val": 0.1}, grid={"lr": [1e-4]})
-    assert (own.folds, own.standardise, own.split.val, own.split.kind) == (10, False, 0.1, "kfold")
+    assert (own.folds, own.split.val, own.split.kind) == (10, 0.1, "kfold")
+    assert not own.optimiser.standardise
     assert own.training("clam").protocol.budget(1000) == (200, 2, 5)
     assert own.training("clam").cells == [{"lr": 1e-4}]
 

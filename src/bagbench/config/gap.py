@@ -1,14 +1,8 @@
 """Settings of the gap benchmark: the synthetic study, repeated over several generators."""
 
-from typing import Any, Self
+from typing import Self
 
-from pydantic import (
-    Field,
-    SerializerFunctionWrapHandler,
-    field_validator,
-    model_serializer,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
 from bagbench.config.models import ModelName, ModelOverride
 from bagbench.config.process import Process
@@ -20,6 +14,7 @@ from bagbench.config.section import (
     NonNegative,
     Positive,
     Section,
+    Study,
 )
 from bagbench.config.synthetic import (
     Comparison,
@@ -59,10 +54,14 @@ class SmallGrid(Grid):
     penalty: Distinct[NonNegative] = Field([0.0], min_length=1, description="Penalty strengths λ.")
 
 
-class Assumptions(Sgd):
+class ShortSgd(Sgd):
+    epochs: Count = Field(20, description="Passes over the training set.")
+
+
+class Assumptions(Study):
     """Raff and Holt's tests. Their bags are small and easy, so they have a budget of their own."""
 
-    epochs: Count = Field(20, description="Passes over the training set.")
+    optimiser: ShortSgd = ShortSgd()
     models: Distinct[ModelName] | None = Field(
         None, min_length=1, description="Replaces `gap.models` for these tests."
     )
@@ -96,11 +95,6 @@ class Gap(Comparison):
     assumptions: Assumptions | None = Field(
         None, description="The tests of the MIL assumption; off if left out, and on with `{}`."
     )
-
-    @model_serializer(mode="wrap")
-    def _without_unasked_tests(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """The resolved settings are params of jobs, which a setting that is off must not rerun."""
-        return {k: v for k, v in dump(self).items() if k != "assumptions" or self.assumptions}
 
     @field_validator("generators")
     @classmethod
@@ -150,7 +144,7 @@ class Gap(Comparison):
         return Comparison.model_construct(**shared, seeds=self.seeds)
 
     def study(self, generator: Generator) -> Synthetic:
-        """One generator's share, as a synthetic study that has a size sweep and nothing else."""
+        """One generator as a synthetic study that has only a size sweep."""
         shared = {name: getattr(self, name) for name in Comparison.model_fields}
         shared["models"] = generator.models or self.models
         return Synthetic.model_construct(  # an override may list another generator's size

@@ -7,11 +7,13 @@ RECOMMENDED: Mapping[str, Any] = {
     "models": ["logistic", "auto", "clam"],
     "folds": 5,
     "split": {"kind": "kfold", "val": 0.15},
-    "standardise": True,
-    "clip": 10.0,
-    "balanced": False,
     "grid": {"lr": [2e-4]},
-    **dict.fromkeys(("epochs", "min_epochs", "patience")),  # `Budget.suited_to` sets them
+    "optimiser": {
+        "standardise": True,
+        "clip": 10.0,
+        "balanced": False,
+        **dict.fromkeys(("epochs", "min_epochs", "patience")),  # `Budget.suited_to` sets them
+    },
 }
 
 

@@ -12,14 +12,17 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    model_serializer,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import InitErrorDetails
 
 from bagbench.config.messages import wording
 from bagbench.io.errors import suggest
 
 _T = TypeVar("_T", bound=Hashable)
+_INLINE = "optimiser"  # a field of a study, whose own keys the YAML has in its place
 
 
 class Section(BaseModel):
@@ -32,30 +35,40 @@ class Section(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _check_keys(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
-        """An unknown key hides no other fault."""
+        """Report unknown keys together with the faults of the known ones."""
         if not isinstance(data, dict) or cls.model_config.get("extra") == "allow":
             return validate(data)
-        faults: list[InitErrorDetails] = [
-            _fault((), f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
-            for key in data
-            if key not in cls.model_fields
-        ]
         # Snakemake hands on the nested values of --config as text.
-        known = {
-            k: None if v in ("null", "None") else v
-            for k, v in data.items()
-            if k in cls.model_fields
-        }
-        if not faults:
-            return validate(known)
+        data = {k: None if v in ("null", "None") else v for k, v in data.items()}
+        keys = cls.yaml_fields()
+        refusals = (cls._refusal(str(k), v) for k, v in data.items() if k not in keys)
+        faults = [_fault((), text) for text in refusals if text]
+        known = {k: v for k, v in data.items() if k in cls.model_fields and k in keys}
+        if _INLINE in cls.model_fields:
+            known[_INLINE] = {k: v for k, v in data.items() if k in keys and k not in known}
         try:
-            validate(known)
+            section = validate(known)
         except ValidationError as error:
             faults += [_fault(fault["loc"], wording(fault)) for fault in error.errors()]
-        raise ValidationError.from_exception_data(cls.__name__, faults)
+        if faults:
+            raise ValidationError.from_exception_data(cls.__name__, faults)
+        return section
+
+    @classmethod
+    def _refusal(cls, key: str, value: Any) -> str | None:
+        """The message for a key that this section does not have, or None to ignore the key."""
+        return f"unknown key '{key}'. {suggest(key, cls.yaml_fields())}"
+
+    @classmethod
+    def yaml_fields(cls) -> dict[str, FieldInfo]:
+        """The fields by their keys in the YAML, where an optimiser's stand among its study's."""
+        fields: dict[str, FieldInfo] = {}
+        for name, field in cls.model_fields.items():
+            fields |= field.default.yaml_fields() if name == _INLINE else {name: field}
+        return fields
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
-        """With these values for the settings that were not given, which still count as unset."""
+        """A copy with `defaults` for the settings that were not given. They stay unset."""
         values = dict(self)
         for key, default in defaults.items():
             if isinstance(values[key], Section):
@@ -74,7 +87,22 @@ class Section(BaseModel):
         return dumped
 
 
+class Study(Section):
+    """Settings with an `optimiser`, which are dumped flat, as the YAML has them."""
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for key, value in self._to_store(dump(self)).items():
+            flat |= value if key == _INLINE else {key: value}
+        return flat
+
+    def _to_store(self, dumped: dict[str, Any]) -> dict[str, Any]:
+        return dumped
+
+
 def _fault(where: tuple[int | str, ...], text: str) -> InitErrorDetails:
+    where = tuple(step for step in where if step != _INLINE)
     return {"type": "value_error", "loc": where, "input": None, "ctx": {"error": ValueError(text)}}
 
 

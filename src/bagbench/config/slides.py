@@ -1,10 +1,9 @@
 """Settings of the slide study. The defaults are those of Cui et al.; see `protocols` too."""
 
-from collections.abc import Callable
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from bagbench.config.cohorts import OF_STUDY, Cohort
 from bagbench.config.inputs import SlideInputs
@@ -22,6 +21,7 @@ from bagbench.config.section import (
     Section,
     Seed,
     Steps,
+    Study,
 )
 from bagbench.config.synthetic import Bootstrap
 from bagbench.io.errors import suggest
@@ -65,7 +65,7 @@ class Adam(Section):
     )
 
     def budget(self, bags: int) -> Budget:
-        """For so many training bags."""
+        """The epochs for this many training bags, with those that are `null` worked out."""
         given = self.model_dump(include=set(Budget._fields), exclude_none=True)
         return Budget.suited_to(-(-bags // self.batch_size))._replace(**given)
 
@@ -176,7 +176,8 @@ class Predict(Section):
     )
 
 
-class Slides(Adam, SlideInputs):
+class Slides(Study, SlideInputs):
+    optimiser: Adam = Adam()
     models: Distinct[ModelName] = Field(
         PAPER_MODELS, min_length=1, description="The models to train."
     )
@@ -204,7 +205,7 @@ class Slides(Adam, SlideInputs):
     )
 
     def of(self, cohort: Cohort) -> Self:
-        """The study as one cohort has it: its own settings, the study's, and its protocol's."""
+        """The settings for one cohort: its own win, then the study's, then its protocol's."""
         own = {key: value for key in OF_STUDY if (value := getattr(cohort, key))}
         study = self.model_copy(update=own)
         if cohort.is_published:
@@ -216,17 +217,14 @@ class Slides(Adam, SlideInputs):
 
     @property
     def all_models(self) -> list[str]:
-        """Those of any of its cohorts."""
+        """The models of all its cohorts."""
         return list(dict.fromkeys(m for cohort in self.cohorts for m in self.of(cohort).models))
 
-    @model_serializer(mode="wrap")
-    def _without_the_protocol(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """Spelled out, a published default would replace the recommended one when read again."""
+    def _to_store(self, dumped: dict[str, Any]) -> dict[str, Any]:
+        """Leave out the defaults that depend on the protocol. Read again, they would be given."""
         if all(cohort.is_published for cohort in self.cohorts):
-            return dump(self)
-        return self.without_unset(
-            dump(self), {**RECOMMENDED, "split": dict.fromkeys(Split.model_fields)}
-        )
+            return dumped
+        return self.without_unset(dumped, {**RECOMMENDED, "split": Split.model_fields})
 
     @property
     def variants(self) -> list[str]:
@@ -243,8 +241,7 @@ class Slides(Adam, SlideInputs):
     def training(self, name: str) -> Training[Adam]:
         """`name` is a model or one of `variants`."""
         model, posterior = name.rsplit(".", 1) if name in self.variants else (name, None)
-        shared = {key: getattr(self, key) for key in Adam.model_fields}
-        shared["grid"] = self.grid.model_dump()
+        shared = {**dict(self.optimiser), "grid": self.grid.model_dump()}
         spec, settings = overridden(model, shared, self.overrides)
         if posterior:
             changes = {"posterior": posterior, "samples": self.posteriors.samples}

@@ -18,6 +18,7 @@ from bagbench.config.section import (
     Section,
     Seed,
     Steps,
+    Study,
 )
 from bagbench.io.names import Cell
 
@@ -179,9 +180,10 @@ class Override(ModelOverride):
     )
 
 
-class Comparison(Sgd):
+class Comparison(Study):
     """How models are trained on synthetic bags and compared, whatever the process."""
 
+    optimiser: Sgd = Sgd()
     n_test: Integer = Field(
         1000, ge=2, le=1_000_000, description="Bags in the test set that all fits share."
     )
@@ -198,7 +200,7 @@ class Comparison(Sgd):
     bootstrap: Bootstrap = Bootstrap()
 
     def training(self, model: str) -> Training[Sgd]:
-        shared = self.model_dump(include={*Sgd.model_fields, "grid"})
+        shared = {**dict(self.optimiser), "grid": self.grid.model_dump()}
         spec, settings = overridden(model, shared, self.overrides)
         grid = Grid(**settings.pop("grid"))
         settings.pop("n", None)

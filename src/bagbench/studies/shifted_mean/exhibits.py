@@ -206,7 +206,7 @@ def budget_note(runs: Sequence[dict[str, Any]], points: tuple[int, int, str] | N
     if "reduced" in kinds:
         budget = (
             f"{span('reduced', 'steps')} steps and {span('reduced', 'cells')} cells where the "
-            f"paper has {_PAPER.epochs} epochs and {len(Grid().cells())} cells"
+            f"paper has {_PAPER.optimiser.epochs} epochs and {len(Grid().cells())} cells"
         )
         if any(run["budget"] == "full" and "steps" in run for run in runs):
             sentences.append(f"Reduced budget for {_models(runs, 'reduced')}: {budget}.")
