@@ -13,7 +13,7 @@ from bagbench.cohorts.find import has_labels, take_inventory
 from bagbench.cohorts.fold_plan import plan_folds
 from bagbench.cohorts.imported.table import InstanceTable
 from bagbench.cohorts.listing import COLUMNS
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import parse_cohort
 from bagbench.config.registry import ModelSpec
 from bagbench.config.slides import Adam, Slides
 from bagbench.io.errors import InputError
@@ -38,7 +38,9 @@ def cohort(tmp_path, monkeypatch):
     def make(columns, row, **settings):
         rows = "".join(f"{index:03},{row(index)}\n" for index in range(12))
         Path("labels.csv").write_text(f"slide_id,{columns}\n{rows}")
-        return Cohort(name="c", source="features", path="bags", labels="labels.csv", **settings)
+        return parse_cohort(
+            {"name": "c", "source": "features", "path": "bags", "labels": "labels.csv", **settings}
+        )
 
     return make
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from bagbench.cohorts.find import take_inventory
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import parse_cohort
 
 
 @pytest.fixture
@@ -23,7 +23,9 @@ def cohort(tmp_path, monkeypatch):
             data = table if isinstance(table, bytes) else table.encode()
             (tmp_path / "labels.csv").write_bytes(data)
             settings["labels"] = "labels.csv"
-        return take_inventory(Cohort(**{"name": "c", "source": "slides", "path": "s", **settings}))
+        return take_inventory(
+            parse_cohort({"name": "c", "source": "slides", "path": "s", **settings})
+        )
 
     return take
 

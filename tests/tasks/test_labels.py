@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bagbench.cohorts.find import take_inventory
 from bagbench.cohorts.splits import Member, Recipe
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import parse_cohort
 from bagbench.config.root import check_config
 from bagbench.config.slides import Split
 from bagbench.io.errors import InputError, abridged
@@ -28,7 +28,9 @@ def read(tmp_path, monkeypatch):
         lines = [f"slide_id;{header}", *(f"{index:02};{row}" for index, row in enumerate(rows))]
         Path("t.csv").write_text("\n".join(lines), encoding="utf-8")
         return take_inventory(
-            Cohort(name="c", source="slides", path="s", labels="t.csv", **settings)
+            parse_cohort(
+                {"name": "c", "source": "slides", "path": "s", "labels": "t.csv", **settings}
+            )
         )
 
     return take

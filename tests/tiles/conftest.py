@@ -6,7 +6,7 @@ from bagbench.cohorts.find import tile_cohort
 from bagbench.cohorts.tiles import pcam
 from bagbench.cohorts.tiles.assemble import assemble
 from bagbench.cohorts.tiles.encode import encode_tiles, unpack
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import parse_cohort
 
 
 class MeanColour:
@@ -27,7 +27,7 @@ def found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def look(**settings):
-        return tile_cohort(Cohort(name="c", **settings))
+        return tile_cohort(parse_cohort({"name": "c", **settings}))
 
     return look
 
@@ -45,7 +45,7 @@ def made(found):
         for name, shard in tiles.shards.items():
             encode_tiles(folder / name, shard, {n: folder / n for n in packed}, MeanColour())
         shards = [folder / name for name in tiles.shards]
-        assemble(folder, Cohort(name="c", **settings), tiles, shards)
+        assemble(folder, parse_cohort({"name": "c", **settings}), tiles, shards)
         return folder
 
     return make

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from bagbench.bags.store import read_bags
 from bagbench.cohorts.fold_plan import plan_folds
 from bagbench.cohorts.truth import read_patch_labels, read_tumour
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import parse_cohort
 from bagbench.config.slides import Slides
 from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
@@ -77,7 +77,7 @@ def test_a_patients_regions_stay_in_one_part(found, kind):
     rows = "".join(f"p{n}-{s},p{n}\n" for n in range(5) for s in "ab")
     Path("cases.csv").write_text(f"slide_id,case_id,label\n{rows}")
     settings = TILES | {"region": 2, "labels": "cases.csv"}
-    cohort = Cohort(name="c", **settings)
+    cohort = parse_cohort({"name": "c", **settings})
     study = Slides(cohorts=[cohort], folds=3, split={"kind": kind})
     folds = plan_folds(study, cohort, found(**settings).inventory)
     assert len(folds.members) == 40

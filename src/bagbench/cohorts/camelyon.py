@@ -84,9 +84,8 @@ CAMELYON17 = Challenge(
 )
 
 
-def challenge_named(name: str, itc: str = "tumour") -> Challenge:
-    if name == CAMELYON16.name:
-        return CAMELYON16
+def camelyon17(itc: str) -> Challenge:
+    """With `itc` as the class of the slides that have only isolated tumour cells."""
     return replace(CAMELYON17, classes={**CAMELYON17.classes, "itc": int(itc == "tumour")})
 
 

@@ -10,8 +10,8 @@ from bagbench.cohorts.bucket import DOWNLOADS, list_bucket
 from bagbench.cohorts.camelyon import (
     CAMELYON16,
     CAMELYON17,
+    camelyon17,
     camelyon_inventory,
-    challenge_named,
     label_tables,
     read_reference,
 )
@@ -22,7 +22,16 @@ from bagbench.cohorts.own import find_slides, own_inventory, with_masks
 from bagbench.cohorts.positive import with_positive
 from bagbench.cohorts.sheet import column_key
 from bagbench.cohorts.stems import shared_stems
-from bagbench.config.cohorts import LABEL_ROLES, Cohort
+from bagbench.config.cohorts import (
+    LABEL_ROLES,
+    Camelyon16Cohort,
+    Camelyon17Cohort,
+    CamelyonCohort,
+    Cohort,
+    DemoCohort,
+    FeaturesCohort,
+    SlideFilesCohort,
+)
 from bagbench.config.encoding import Tiling
 from bagbench.io.errors import InputError, gathering, refuse_all, some, suggest
 from bagbench.io.text import is_empty, parse_number
@@ -36,9 +45,10 @@ def tile_cohort(cohort: Cohort, pools: dict[object, Any] | None = None) -> "Tile
     from bagbench.cohorts.tiles.named import named_cohort  # these need numpy and Pillow
     from bagbench.cohorts.tiles.pcam import pcam_cohort
 
-    problems: list[str] = []
     if cohort.source == "pcam":
         return pcam_cohort(cohort, {} if pools is None else pools)
+    assert cohort.source == "patches"
+    problems: list[str] = []
     found = named_cohort(cohort, problems)
     refuse_all(f"the cohort '{cohort.name}' cannot be read", problems)
     return found
@@ -52,12 +62,12 @@ def take_inventory(
     with gathering(f"the cohort '{cohort.name}' cannot be read", problems):
         if cohort.source == "demo":
             found = _demo(cohort, demo_folder, problems)
-        elif cohort.source in ("camelyon16", "camelyon17"):
+        elif isinstance(cohort, CamelyonCohort):
             found = _camelyon(cohort, problems)
         elif cohort.of_tiles:
             found = tiles(cohort).inventory
         else:
-            found = _own(cohort, str(cohort.path), problems)
+            found = _own(cohort, problems)
         return _checked(cohort, found, problems)
 
 
@@ -65,14 +75,13 @@ def asked_again(cohort: Cohort, owner: Cohort, found: Inventory) -> Inventory:
     """The inventory of a cohort that has the bags of `owner`, whose own is `found`."""
     problems: list[str] = []
     with gathering(f"the cohort '{cohort.name}' cannot be read", problems):
-        if cohort.source in ("slides", "features"):
-            again = _own(cohort, str(cohort.path), problems)
+        if cohort.takes_any_task:
+            again = _own(cohort, problems)
         elif cohort.labels == owner.labels:
             again = replace(found, warnings=())
         else:
             files = {slide.id: [slide.file] for slide in found.slides if slide.file}
-            plain = cohort.model_copy(update={"annotations": None})
-            again = own_inventory(plain, files, _labels(cohort, problems), problems)
+            again = own_inventory(cohort, files, _labels(cohort, problems), problems)
             again = _with_positive(cohort, again, problems)
         again = _with_patients_of(found, again)
         if cohort.labels == owner.labels:
@@ -106,12 +115,12 @@ def _with_patients_of(owner: Inventory, found: Inventory) -> Inventory:
 
 def _checked(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory:
     if not found.slides:
-        kind = "feature" if cohort.source == "features" else "slide"
+        kind = "slide" if cohort.has_pictures else "feature"
         problems.append(f"{cohort.path}: there is no {kind} file here. Check `path` and `source`.")
     elif any(not slide.fault for slide in found.missing) and not cohort.skip_missing_slides:
         problems.append(_missing_message(found, cohort))
     found = _with_groups(_with_overrides(found, cohort, problems), cohort, problems)
-    if cohort.masks and not cohort.bags_of:
+    if isinstance(cohort, SlideFilesCohort) and cohort.masks and not cohort.bags_of:
         found = with_masks(found, cohort.masks, problems)
     if cohort.unit == "patient":
         problems += _unpoolable(found)
@@ -127,7 +136,7 @@ def _checked(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory
 
 def has_labels(cohort: Cohort) -> bool:
     """Whether the source or the label table has labels. If not, the files may."""
-    if cohort.source not in ("slides", "features", "patches"):
+    if cohort.is_public:
         return True
     try:
         return any(entry.label for entry in _labels(cohort, []).entries)
@@ -146,7 +155,7 @@ def tiling_of(slide: Slide, cohort: Cohort, tiling: Tiling) -> dict[str, Any]:
     return settings
 
 
-def placing_of(slide: Slide, cohort: Cohort) -> dict[str, Any]:
+def placing_of(slide: Slide, cohort: FeaturesCohort) -> dict[str, Any]:
     """What the config adds to a file of features. A bare array never counts in µm."""
     in_pixels = slide.file is None or suffix_of(slide.file) in (".npy", ".pt")
     mpp = None if in_pixels else slide.mpp or cohort.mpp
@@ -155,13 +164,13 @@ def placing_of(slide: Slide, cohort: Cohort) -> dict[str, Any]:
 
 def groups_of(slide: Slide, cohort: Cohort) -> dict[str, str]:
     """The meaning of outline groups. In CAMELYON alone, a shape in no group is a cut-out."""
-    if cohort.source in ("camelyon16", "camelyon17", "demo"):
+    if isinstance(cohort, CamelyonCohort | DemoCohort):
         return {"none": "cutout", **cohort.outline_groups}
     named_so = any(c.pattern.fullmatch(slide.id.lower()) for c in (CAMELYON16, CAMELYON17))
     return {**({"none": "camelyon"} if named_so else {}), **cohort.outline_groups}
 
 
-def _demo(cohort: Cohort, folder: str, problems: list[str]) -> Inventory:
+def _demo(cohort: DemoCohort, folder: str, problems: list[str]) -> Inventory:
     files = [Source(f"{folder}/{file}") for file in demo_files(cohort.demo_slides)]
     entries = [Entry(n, *row) for n, row in enumerate(reference_rows(cohort.demo_slides), start=1)]
     tables = label_tables(CAMELYON16, files)
@@ -170,8 +179,8 @@ def _demo(cohort: Cohort, folder: str, problems: list[str]) -> Inventory:
     return replace(found, slides=slides, benchmark=None)
 
 
-def _camelyon(cohort: Cohort, problems: list[str]) -> Inventory:
-    challenge = challenge_named(cohort.source, cohort.itc)
+def _camelyon(cohort: Camelyon16Cohort | Camelyon17Cohort, problems: list[str]) -> Inventory:
+    challenge = camelyon17(cohort.itc) if cohort.source == "camelyon17" else CAMELYON16
     files = walk(cohort.path, "path") if cohort.path else []
     if cohort.annotations:
         files = [file for file in files if suffix_of(file) not in (*OUTLINE_SUFFIXES, ".zip")]
@@ -201,18 +210,20 @@ def _labels(cohort: Cohort, problems: list[str]) -> Labels:
     return read_labels(cohort.label_tables, problems, cohort.columns.named, cohort.kind.roles)
 
 
-def _own(cohort: Cohort, path: str, problems: list[str]) -> Inventory:
+def _own(cohort: Cohort, problems: list[str]) -> Inventory:
     try:
         labels = _labels(cohort, problems)
     except InputError as error:  # the files may have faults too
         problems.append(str(error))
         labels = Labels()
     if cohort.source == "slides":
-        found = own_inventory(cohort, find_slides(path, labels.entries), labels, problems)
+        files = find_slides(str(cohort.path), labels.entries)
+        found = own_inventory(cohort, files, labels, problems, cohort.annotations)
     else:
+        assert cohort.source == "features"
         from bagbench.cohorts.imported.cohort import features_inventory  # it is slow to import
 
-        found = features_inventory(cohort, path, labels, problems)
+        found = features_inventory(cohort, labels, problems)
     return _with_positive(cohort, found, problems)
 
 
@@ -268,8 +279,9 @@ def _unpoolable(found: Inventory) -> list[str]:
 
 def _missing_message(found: Inventory, cohort: Cohort) -> str:
     names = [slide.id for slide in found.missing if not slide.fault]
+    place = cohort.path or getattr(cohort, "bucket", "the demo's folder")
     message = (
-        f"{' and '.join(found.label_files)}: no file under {cohort.path or cohort.bucket} for "
+        f"{' and '.join(found.label_files)}: no file under {place} for "
         f"{', '.join(map(repr, names))}. Add the files, correct the ids, or set the cohort's "
         "`skip_missing_slides: true`."
     )

@@ -99,7 +99,8 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
     for recipe, train in zip(recipes, training, strict=True):
         for size in sizes[:1]:
             recipe.subset(train, size)
-    kind += f" by {by}" * (cohort.source != "pcam")
+    if cohort.source != "pcam":
+        kind += f" by {by}"
     resampled = "patients" if inventory.has_patients and by == "slide" else unit
     return Folds(members, recipes, "; ".join([kind, *remarks]), resampled, sizes)
 

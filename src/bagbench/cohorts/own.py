@@ -1,14 +1,11 @@
 """A cohort of the user's own: slides or features, with a label table."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from bagbench.cohorts.dicom import find_series
 from bagbench.cohorts.files import (
@@ -26,14 +23,12 @@ from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.labels import Entry, Labels, match_entries
 from bagbench.cohorts.patients import Patients, find_patients
 from bagbench.cohorts.sheet import file_of
+from bagbench.config.cohorts import Cohort
 from bagbench.io.errors import some
 from bagbench.io.text import parse_number
 from bagbench.tasks.base import Question, Reading, Written
 from bagbench.tasks.names import class_key
 from bagbench.tasks.numbers import placeholders
-
-if TYPE_CHECKING:
-    from bagbench.config.cohorts import Cohort
 
 _MASK_SUFFIXES = (*PICTURE_SUFFIXES, ".bmp", ".geojson", ".json", ".tif", ".tiff")
 
@@ -62,7 +57,11 @@ def find_slides(path: str, entries: Sequence[Entry]) -> dict[str, list[Source]]:
 
 
 def own_inventory(
-    cohort: Cohort, files: Mapping[str, list[Source]], labels: Labels, problems: list[str]
+    cohort: Cohort,
+    files: Mapping[str, list[Source]],
+    labels: Labels,
+    problems: list[str],
+    annotations: str | None = None,
 ) -> Inventory:
     """Join files, the entries of a label table and outlines by their ids."""
     table, chosen = " and ".join(cohort.label_tables) or str(cohort.path), one_each(files, problems)
@@ -75,7 +74,7 @@ def own_inventory(
     column = labels.headers.get(cohort.kind.roles[0][0], "label")
     problems += _placeholders(reading, cells, cohort.real_values, f"{table}, `{column}`")
     (patients, warnings), caseless = _patients(cohort, entries, labels.headers, table, problems)
-    outlines = _outlines(cohort.annotations, chosen, problems, warnings)
+    outlines = _outlines(annotations, chosen, problems, warnings)
 
     slides, idle = [], []
     for name, entry in entries.items():

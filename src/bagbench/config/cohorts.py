@@ -1,14 +1,17 @@
-"""Settings of one cohort."""
+"""Settings of one cohort, with a type for each source of bags."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+import json
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
     ValidationError,
+    ValidationInfo,
     WrapValidator,
+    field_validator,
     model_serializer,
     model_validator,
 )
@@ -33,6 +36,12 @@ def _known_task(name: str) -> str:
     return name
 
 
+def _known_source(name: str) -> str:
+    if name not in SOURCES:
+        raise ValueError(f"there is no source '{name}'. {suggest(name, SOURCES)}")
+    return name
+
+
 def _tables(value: Any, validate: Callable[[Any], Any]) -> Any:
     try:
         return validate(value) or None
@@ -49,34 +58,11 @@ def _tile_pattern(pattern: str) -> str:
     return pattern
 
 
-_CAMELYON = ("camelyon16", "camelyon17")
-_TILES = ("pcam", "patches")
-_ONLY_FOR = {
-    "path": (*_CAMELYON, *_TILES, "slides", "features"),
-    "labels": (*_CAMELYON, *_TILES, "slides", "features"),
-    **dict.fromkeys(("splits", "group_by"), (*_CAMELYON, "demo", "slides", "features", "patches")),
-    "compose": ("pcam",),
-    "borrow_patches": ("pcam",),
-    "pattern": ("patches",),
-    "region": ("patches",),
-    "annotations": (*_CAMELYON, "slides", "features"),
-    "positive": ("slides", "features", "patches"),
-    "negative": ("slides", "features", "patches"),
-    **dict.fromkeys(("missing_values", "real_values"), ("slides", "features", "patches")),
-    "itc": ("camelyon17",),
-    "download": _CAMELYON,
-    "bucket": _CAMELYON,
-    "patch_step": ("features", "patches"),
-    "demo_slides": ("demo",),
-    "demo_lesions": ("demo",),
-    "patch_side": ("features",),
-    "masks": (*_CAMELYON, "slides"),
-    "task": ("slides", "features"),
-    "columns": ("slides", "features", "patches"),
-    "encoder": (*_CAMELYON, *_TILES, "demo", "slides"),
-}
 LABEL_ROLES = ("label", "time", "event", "censored")
-QUESTION = ("labels", "task", "columns", "positive", "negative", "missing_values", "real_values")
+# How a label table is read, and with the table, all that says what is to be predicted.
+_TABLE_KEYS = ("task", "columns", "positive", "negative", "missing_values", "real_values")
+QUESTION = ("labels", *_TABLE_KEYS)
+BUCKET = "https://camelyon-dataset.s3.us-west-2.amazonaws.com"
 OF_STUDY = ("models", "folds")  # the study's settings that a cohort may replace
 
 
@@ -125,14 +111,26 @@ class Columns(Section):
 
     @property
     def named(self) -> dict[str, str]:
-        """By their roles."""
+        """The names that are given, by their roles."""
         return self.model_dump(exclude={"features", "ignore"}, exclude_none=True)
 
 
-class Cohort(Section):
+class BaseCohort(Section):
+    """The settings that sources share. Each source's type adds its own, and describes its files."""
+
+    # Shared keys that have no effect with this source. `bags_of` allows those of `QUESTION`.
+    unused: ClassVar[tuple[str, ...]] = ()
+    is_public: ClassVar[bool] = False  # one of the paper's sources, which bring their own labels
+    is_scanned: ClassVar[bool] = False  # whole-slide images, each tiled and encoded by a job
+    of_tiles: ClassVar[bool] = False  # pictures that are already cut into patches
+    has_pictures: ClassVar[bool] = True  # so it needs an encoder, and has thumbnails
+
     name: FolderName = Field(description="Outputs go under `slides/<name>/`.")
-    source: Literal["demo", "camelyon16", "camelyon17", "slides", "features", "pcam", "patches"] = (
-        Field(description="What kind of files the cohort comes from.")
+    source: Annotated[str, AfterValidator(_known_source)] = Field(
+        description="What kind of files the cohort comes from."
+    )
+    bags_of: str | None = Field(
+        None, description="An earlier cohort, whose bags it shares and whose settings it inherits."
     )
     path: str | None = Field(
         None,
@@ -149,11 +147,12 @@ class Cohort(Section):
         "two classes.",
     )
     columns: Columns = Field(Columns(), description="Which column of the tables holds what.")
+    positive: Names = Field([], description="The label, or labels, of the positive class.")
+    negative: Names = Field([], description="The labels of the negative class, if there are many.")
+    missing_values: Names = Field([], description="Labels or times that mean none, such as -999.")
+    real_values: Names = Field([], description="Numbers that only look like such a code.")
     unit: Literal["slide", "patient"] = Field(
         "slide", description="What makes one bag: a slide, or all the slides of a patient."
-    )
-    bags_of: str | None = Field(
-        None, description="An earlier cohort, whose bags it shares and whose settings it inherits."
     )
     encoder: Encoder | None = Field(None, description="Replaces `slides.encoder` for this cohort.")
     models: Distinct[ModelName] | None = Field(
@@ -169,26 +168,15 @@ class Cohort(Section):
     )
     paper_exhibits: bool | None = Field(
         None,
-        description="Show Bayes-MIL's figures and tables; if unset, for CAMELYON, `pcam` and "
+        description="Make Bayes-MIL's figures and tables; if unset, for CAMELYON, `pcam` and "
         "`demo`.",
-    )
-    annotations: str | None = Field(None, description="Folder or zip of outlines.")
-    masks: str | None = Field(
-        None, description="Folder of your own tissue masks, as images or GeoJSON."
     )
     splits: str | None = Field(None, description="Folder or file of your own splits.")
     group_by: str = Field(
         "case_id", description="Column of the label table whose groups no split may divide."
     )
-    positive: Names = Field([], description="The label, or labels, of the positive class.")
-    negative: Names = Field([], description="The labels of the negative class, if there are many.")
-    missing_values: Names = Field([], description="Labels or times that mean none, such as -999.")
-    real_values: Names = Field([], description="Numbers that only look like such a code.")
     allow_unlike_features: bool = Field(
         False, description="Predict it even if its features are grossly unlike the training ones."
-    )
-    itc: Literal["tumour", "normal"] = Field(
-        "tumour", description="Class of CAMELYON17 slides with isolated tumour cells only."
     )
     outline_groups: dict[str, Literal["tumour", "cutout", "ignore"]] = Field(
         {}, description="Meaning of outline groups that bagbench does not know."
@@ -199,61 +187,39 @@ class Cohort(Section):
     skip_missing_slides: bool = Field(
         False, description="Go on when a labelled slide has no file, as in a partial copy."
     )
-    download: Literal["keep", "discard"] | None = Field(
-        None, description="Fetch the CAMELYON slides that `path` lacks, and keep them or not."
-    )
-    bucket: Annotated[str, AfterValidator(_web_address)] = Field(
-        "https://camelyon-dataset.s3.us-west-2.amazonaws.com", description="Where to fetch from."
-    )
-    patch_step: Count | None = Field(
-        None, description="Level-0 pixels between imported patches; inferred if unset."
-    )
-    patch_side: Count | None = Field(
-        None, description="Level-0 pixels that an imported patch spans, where patches overlap."
-    )
-    compose: Compose | None = Field(None, description="The bags that `pcam` composes.")
-    borrow_patches: bool = Field(
-        False, description="Where a `pcam` copy lacks a part, let training patches stand in."
-    )
-    pattern: Annotated[str, AfterValidator(_tile_pattern)] | None = Field(
-        None, description="Form of the tiles' names, such as `{slide}/{label}/*_{x}_{y}`."
-    )
-    region: Count | None = Field(
-        None, le=1000, description="Cut slides of tiles into bags of so many tiles a side."
-    )
-    demo_slides: Count = Field(24, ge=4, le=999, description="Slides that `demo` generates.")
-    demo_lesions: Literal["clear", "subtle"] = Field(
-        "clear", description="How plainly their lesions differ from healthy tissue."
-    )
+
+    @classmethod
+    def _refusal(cls, key: str, value: Any) -> str | None:
+        """Another source's key is ignored at its default, which is how both releases stored it."""
+        if key not in ALL_FIELDS:
+            return f"unknown key '{key}'. {suggest(key, ALL_FIELDS)}"
+        if cls is BaseCohort:  # `source` itself is at fault
+            return None
+        is_default = value is None or str(value).lower() == str(ALL_FIELDS[key].default).lower()
+        return None if is_default else cls._no_effect(key)
+
+    @field_validator("*")
+    @classmethod
+    def _check_used(cls, value: Any, info: ValidationInfo) -> Any:
+        key = str(info.field_name)
+        is_allowed = key not in cls.unused or (key in QUESTION and info.data.get("bags_of"))
+        if not is_allowed and value != cls.model_fields[key].default:
+            raise ValueError(cls._no_effect(key))
+        return value
+
+    @classmethod
+    def _no_effect(cls, key: str) -> str:
+        return (
+            f"`{key}` has no effect with source '{_source_of(cls)}'. Remove it, or use source "
+            + " or ".join(sources_with(key))
+        )
 
     @model_serializer(mode="wrap")
-    def _without_the_study(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        """What it leaves to the study is listed there, and its protocol is spelled out."""
+    def _dump(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """Spell out the protocol, and leave out the study's settings that it does not replace."""
         left = set(OF_STUDY) - self.model_fields_set
         own = {key: value for key, value in dump(self).items() if key not in left}
         return own | {"protocol": "published" if self.is_published else "recommended"}
-
-    @model_validator(mode="after")
-    def _check_source(self) -> Self:
-        for key, sources in _ONLY_FOR.items():
-            if (
-                self.source not in sources
-                and not (self.bags_of and key in QUESTION)
-                and getattr(self, key) != Cohort.model_fields[key].default
-            ):
-                raise ValueError(
-                    f"`{key}` has no effect with source '{self.source}'. Remove it, or use source "
-                    + " or ".join(sources)
-                )
-        if self.region and self.group_by == "slide_id":
-            raise ValueError(
-                "`group_by: slide_id` would put a slide's regions in different parts. Remove it"
-            )
-        if self.unit == "patient" and self.group_by == "slide_id":
-            raise ValueError("`group_by: slide_id` would divide a patient's bag. Remove it")
-        if self.source == "pcam" and not self.bags_of and len(self.label_tables) > 1:
-            raise ValueError("source 'pcam' takes one table as `labels`. Remove the others")
-        return self
 
     @model_validator(mode="after")
     def _check_task(self) -> Self:
@@ -270,6 +236,8 @@ class Cohort(Section):
                 raise ValueError(f"{' and '.join(both)} say the same in opposite ways. Keep one")
         if (self.positive or self.negative) and not self.kind.has_classes:
             raise ValueError(f"`positive` and `negative` have no effect on {task}. Remove them")
+        if self.unit == "patient" and self.group_by == "slide_id":
+            raise ValueError("`group_by: slide_id` would divide a patient's bag. Remove it")
         return self
 
     @property
@@ -285,15 +253,15 @@ class Cohort(Section):
         return [self.labels] if isinstance(self.labels, str) else self.labels or []
 
     @property
+    def takes_any_task(self) -> bool:
+        """Whether it is just files and a label table, of which any column may be the label."""
+        return "task" not in self.unused
+
+    @property
     def shows_paper(self) -> bool:
         if self.paper_exhibits is not None:
             return self.paper_exhibits
         return self.is_public and not self.bags_of and self.unit == "slide"
-
-    @property
-    def is_public(self) -> bool:
-        """Whether its source is one of the paper's, or stands in for them."""
-        return self.source in (*_CAMELYON, "pcam", "demo")
 
     @property
     def is_published(self) -> bool:
@@ -301,14 +269,155 @@ class Cohort(Section):
         return self.protocol == "published" if self.protocol else self.is_public
 
     @property
-    def of_tiles(self) -> bool:
-        return self.source in _TILES
+    def available(self) -> bool:
+        """Whether the config says where the cohort's files come from."""
+        return bool(self.path) or "path" in self.unused
 
-    @property
-    def composition(self) -> Compose:
-        return self.compose or Compose()
+
+_Annotations = Annotated[str | None, Field(description="Folder or zip of outlines.")]
+_PatchStep = Annotated[
+    Count | None, Field(description="Level-0 pixels between imported patches; inferred if unset.")
+]
+
+
+class DemoCohort(BaseCohort):
+    unused = ("path", *QUESTION)
+    is_public = is_scanned = True
+
+    source: Literal["demo"]
+    demo_slides: Count = Field(24, ge=4, le=999, description="Slides that `demo` generates.")
+    demo_lesions: Literal["clear", "subtle"] = Field(
+        "clear", description="How plainly their lesions differ from healthy tissue."
+    )
+
+
+class SlideFilesCohort(BaseCohort):
+    is_scanned = True
+
+    annotations: _Annotations = None
+    masks: str | None = Field(
+        None, description="Folder of your own tissue masks, as images or GeoJSON."
+    )
+
+
+class SlidesCohort(SlideFilesCohort):
+    source: Literal["slides"]
+
+
+class CamelyonCohort(SlideFilesCohort):
+    unused = _TABLE_KEYS
+    is_public = True
+
+    download: Literal["keep", "discard"] | None = Field(
+        None, description="Fetch the CAMELYON slides that `path` lacks, and keep them or not."
+    )
+    bucket: Annotated[str, AfterValidator(_web_address)] = Field(
+        BUCKET, description="Where to fetch from."
+    )
 
     @property
     def available(self) -> bool:
-        """Whether the config says where the cohort's files come from."""
-        return self.source == "demo" or bool(self.path or self.download)
+        return bool(self.path or self.download)
+
+
+class Camelyon16Cohort(CamelyonCohort):
+    source: Literal["camelyon16"]
+
+
+class Camelyon17Cohort(CamelyonCohort):
+    source: Literal["camelyon17"]
+    itc: Literal["tumour", "normal"] = Field(
+        "tumour", description="Class of CAMELYON17 slides with isolated tumour cells only."
+    )
+
+
+class FeaturesCohort(BaseCohort):
+    unused = ("encoder",)
+    has_pictures = False
+
+    source: Literal["features"]
+    annotations: _Annotations = None
+    patch_step: _PatchStep = None
+    patch_side: Count | None = Field(
+        None, description="Level-0 pixels that an imported patch spans, where patches overlap."
+    )
+
+
+class PcamCohort(BaseCohort):
+    unused = ("splits", "group_by", *_TABLE_KEYS)
+    is_public = of_tiles = True
+
+    source: Literal["pcam"]
+    compose: Annotated[Compose, BeforeValidator(lambda v: {} if v is None else v)] = Field(
+        Compose(), description="The bags that `pcam` composes."
+    )
+    borrow_patches: bool = Field(
+        False, description="Where a `pcam` copy lacks a part, let training patches stand in."
+    )
+
+    @model_validator(mode="after")
+    def _check_labels(self) -> Self:
+        if not self.bags_of and len(self.label_tables) > 1:
+            raise ValueError("source 'pcam' takes one table as `labels`. Remove the others")
+        return self
+
+
+class PatchesCohort(BaseCohort):
+    unused = ("task",)
+    of_tiles = True
+
+    source: Literal["patches"]
+    patch_step: _PatchStep = None
+    pattern: Annotated[str, AfterValidator(_tile_pattern)] | None = Field(
+        None, description="Form of the tiles' names, such as `{slide}/{label}/*_{x}_{y}`."
+    )
+    region: Count | None = Field(
+        None, le=1000, description="Cut slides of tiles into bags of so many tiles a side."
+    )
+
+    @model_validator(mode="after")
+    def _check_regions(self) -> Self:
+        if self.region and self.group_by == "slide_id":
+            raise ValueError(
+                "`group_by: slide_id` would put a slide's regions in different parts. Remove it"
+            )
+        return self
+
+
+def _source_of(kind: type[BaseCohort]) -> str:
+    return str(get_args(kind.model_fields["source"].annotation)[0])
+
+
+def _by_source(values: Any) -> "Cohort":
+    """Left to the union, a fault's place would name the source, and a bad `source` hide others."""
+    source = str(values.get("source")) if isinstance(values, dict) else ""
+    return cast(Cohort, SOURCES.get(source, BaseCohort).model_validate(values))
+
+
+Cohort = Annotated[
+    DemoCohort
+    | Camelyon16Cohort
+    | Camelyon17Cohort
+    | SlidesCohort
+    | FeaturesCohort
+    | PcamCohort
+    | PatchesCohort,
+    Field(discriminator="source"),
+    BeforeValidator(_by_source),
+]
+SOURCES: dict[str, type[Cohort]] = {_source_of(k): k for k in get_args(get_args(Cohort)[0])}
+ALL_FIELDS = {
+    key: field
+    for kind in SOURCES.values()
+    for key, field in (kind.model_fields | BaseCohort.model_fields).items()
+}
+
+
+def sources_with(key: str) -> list[str]:
+    """The sources on which a key has an effect."""
+    return [name for name, k in SOURCES.items() if key in k.model_fields and key not in k.unused]
+
+
+def parse_cohort(values: Mapping[str, Any] | str) -> Cohort:
+    """A cohort from its settings, or from the JSON of its `model_dump_json()`."""
+    return _by_source(json.loads(values) if isinstance(values, str) else dict(values))

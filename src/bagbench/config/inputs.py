@@ -3,29 +3,26 @@
 from collections import Counter
 from typing import Any, Self
 
-from pydantic import (
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
 from bagbench.config.cohorts import LABEL_ROLES, OF_STUDY, QUESTION, Cohort
 from bagbench.config.encoding import Encoder, Tiling
 from bagbench.config.section import NonNegative, Section
 from bagbench.io.errors import suggest
 
-# What a cohort with `bags_of` may set for itself. All else decides the bags, and is its owner's.
+# What a cohort with `bags_of` may set for itself. All else decides the bags, so it is inherited.
 _OWN = (
     *(*QUESTION, *OF_STUDY, "name", "bags_of", "unit", "splits", "group_by"),
     *("skip_missing_slides", "paper_exhibits", "partly_outlined", "protocol"),
     "allow_unlike_features",
 )
+_NO_OUTLINES = ("annotations", None)  # it may also do without its owner's outlines
 
 
 def inherited(cohorts: Any) -> Any:
-    """The cohorts as they are written, each `bags_of` with what it leaves to that earlier cohort.
+    """Fill in each unvalidated cohort that has `bags_of` with the settings of the one it names.
 
-    One that names another label inherits nothing about the earlier one's.
+    A cohort with another label column or task does not inherit the settings about labels.
     """
     if not isinstance(cohorts, list):
         return cohorts
@@ -77,16 +74,14 @@ class SlideInputs(Section):
         cohorts = {cohort.name: cohort for cohort in self.cohorts}
         for cohort in self.cohorts:
             owner = cohorts[cohort.bags_of or cohort.name]
-            changed = [key for key, value in cohort if value != getattr(owner, key)]
-            if fixed := [
-                k for k in changed if k not in _OWN and (k != "annotations" or cohort.annotations)
-            ]:
+            changed = {k: value for k, value in cohort if value != getattr(owner, k, None)}
+            if fixed := [k for k, v in changed.items() if k not in _OWN and (k, v) != _NO_OUTLINES]:
                 raise ValueError(
                     f"the cohort '{cohort.name}' has the bags of '{owner.name}', so it cannot have "
                     f"another `{fixed[0]}`. Remove that, or remove `bags_of`"
                 )
-            asks = set(changed).intersection(QUESTION)
-            if asks and "labels" not in asks and cohort.source not in ("slides", "features"):
+            asks = changed.keys() & QUESTION
+            if asks and "labels" not in asks and not cohort.takes_any_task:
                 raise ValueError(
                     f"the cohort '{cohort.name}' asks another question of {cohort.source} bags. "
                     "Give it a table of its own as `labels`"

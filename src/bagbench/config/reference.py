@@ -4,12 +4,13 @@ python -m bagbench.config.reference > docs/settings.md
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
+from bagbench.config.cohorts import ALL_FIELDS, QUESTION, SOURCES, BaseCohort, sources_with
 from bagbench.config.registry import MODELS
 from bagbench.config.root import Config
 from bagbench.config.section import Section
@@ -47,29 +48,35 @@ def settings_page() -> str:
     lines += ["## Model options", "", "Set these as `options` in a study's `overrides`.", ""]
     for options in dict.fromkeys(model.options for model in MODELS.values()):
         if options.model_fields:
-            names = ", ".join(f"`{n}`" for n, model in MODELS.items() if model.options is options)
+            names = _code(n for n, model in MODELS.items() if model.options is options)
             lines += [f"### {names}", "", *_HEADER, *(row for _, row in _rows(options, "")), ""]
     return "\n".join(lines)
 
 
 def _rows(section: type[Section], prefix: str) -> Iterator[tuple[str, str]]:
-    for name, field in section.model_fields.items():
+    is_cohort = issubclass(section, BaseCohort)
+    for name, field in (ALL_FIELDS if is_cohort else section.yaml_fields()).items():
         path, parts = prefix + name, list(_parts(field.annotation))
         inner = next((p for p in parts if isinstance(p, type) and issubclass(p, Section)), None)
         if field.description or not inner:
-            choices = [
-                value
-                for p in parts
-                if get_origin(p) is Literal and len(get_args(p)) > 1
-                for value in get_args(p)
-            ]
-            listed = f" One of {', '.join(f'`{c}`' for c in choices)}." if choices else ""
+            meaning = str(field.description)
+            choices = [v for p in parts if get_origin(p) is Literal for v in get_args(p)]
+            if len(choices := list(SOURCES) if is_cohort and name == "source" else choices) > 1:
+                meaning += f" One of {_code(choices)}."
             most = min((m.le for m in field.metadata if hasattr(m, "le")), default=_USUAL_LIMIT)
-            listed += f" At most {most:,}." * (most < _USUAL_LIMIT)
-            yield path, f"| `{path}` | {_default(field)} | {field.description}{listed} |"
+            if most < _USUAL_LIMIT:
+                meaning += f" At most {most:,}."
+            if is_cohort and len(sources := sources_with(name)) < len(SOURCES):
+                shared = ", or with `bags_of`" if name in QUESTION else ""
+                meaning += f" For {_code(sources)}{shared}."
+            yield path, f"| `{path}` | {_default(field)} | {meaning} |"
         if inner and not (field.default is None and "overrides" in prefix):
             many = any(get_origin(part) is list for part in parts)
             yield from _rows(inner, f"{path}{'[]' if many else ''}.")
+
+
+def _code(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from bagbench.cohorts.files import FEATURE_SUFFIXES, FOREIGN_SUFFIXES, SLIDE_SUFFIXES
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import BUCKET, SOURCES, Cohort
 
 _WITHHELD = "withheld"
 
@@ -52,7 +52,7 @@ _SENTENCES = re.compile(
 def cohorts_in(settings: Mapping[str, Any]) -> dict[str, Cohort]:
     """From resolved settings. They are not validated again, which would look for users' models."""
     listed = (settings.get("slides") or {}).get("cohorts", ())
-    return {cohort["name"]: Cohort.model_construct(**cohort) for cohort in listed}
+    return {c["name"]: SOURCES[c["source"]].model_construct(**c) for c in listed}
 
 
 def private_cohorts(settings: Mapping[str, Any]) -> set[str]:
@@ -93,7 +93,7 @@ def shared_settings(settings: Mapping[str, Any], hide_ids: bool) -> dict[str, An
             return {k: shared("" if has_own_keys else k, inner) for k, inner in value.items()}
         if isinstance(value, list):
             return [shared(key, inner) for inner in value]
-        if not isinstance(value, str) or value == Cohort.model_fields["bucket"].default:
+        if not isinstance(value, str) or value == BUCKET:
             return value
         if key not in hidden and not value.startswith(("/", "~")) and not _PATH.search(value):
             return value

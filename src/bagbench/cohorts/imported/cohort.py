@@ -18,13 +18,13 @@ from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.labels import Entry, Labels, match_entries, read_labels
 from bagbench.cohorts.own import own_inventory
 from bagbench.cohorts.sheet import file_of
-from bagbench.config.cohorts import Cohort, Columns
+from bagbench.config.cohorts import Columns, FeaturesCohort
 from bagbench.wsi.faults import BadSlideError
 
 
-def features_inventory(cohort: Cohort, path: str, labels: Labels, problems: list[str]) -> Inventory:
+def features_inventory(cohort: FeaturesCohort, labels: Labels, problems: list[str]) -> Inventory:
     """`labels` are those of the cohort's label tables; without any, the files' own labels count."""
-    if is_instance_table(path):
+    if is_instance_table(path := str(cohort.path)):
         found = _of_table(cohort, path, labels, problems)
     else:
         files = find_features(path)
@@ -36,7 +36,7 @@ def features_inventory(cohort: Cohort, path: str, labels: Labels, problems: list
             if (file := Path(own[0].path)).name not in names or file.resolve() not in tables
         }
         labels = labels if cohort.labels else _files_labels(files, problems)
-        found = own_inventory(cohort, files, labels, problems)
+        found = own_inventory(cohort, files, labels, problems, cohort.annotations)
         found = replace(
             found,
             slides=tuple(map(_with_patch_labels, found.slides)),
@@ -50,7 +50,7 @@ def features_inventory(cohort: Cohort, path: str, labels: Labels, problems: list
     return found
 
 
-def readers_of(cohort: Cohort, found: Inventory) -> dict[str, Callable[[], Imported]]:
+def readers_of(cohort: FeaturesCohort, found: Inventory) -> dict[str, Callable[[], Imported]]:
     """For each slide, what reads its features."""
     if is_instance_table(str(cohort.path)):
         bags = instance_table(cohort).bags()
@@ -59,7 +59,7 @@ def readers_of(cohort: Cohort, found: Inventory) -> dict[str, Callable[[], Impor
     return {s: partial(read_features, file, companion(file, "coords")) for s, file in files.items()}
 
 
-def instance_table(cohort: Cohort) -> InstanceTable:
+def instance_table(cohort: FeaturesCohort) -> InstanceTable:
     """With `labels`, `columns` are of that table, but for those that choose features."""
     columns, features = cohort.columns, not cohort.bags_of
     if cohort.labels:
@@ -69,7 +69,7 @@ def instance_table(cohort: Cohort) -> InstanceTable:
     return InstanceTable(str(cohort.path), columns, cohort.kind.roles, features)
 
 
-def _of_table(cohort: Cohort, path: str, labels: Labels, problems: list[str]) -> Inventory:
+def _of_table(cohort: FeaturesCohort, path: str, labels: Labels, problems: list[str]) -> Inventory:
     table = instance_table(cohort)
     own, source = table.labels, [Source(str(file_of(path)))]
     if cohort.labels:  # patients that only the instances name still count
@@ -81,7 +81,8 @@ def _of_table(cohort: Cohort, path: str, labels: Labels, problems: list[str]) ->
             for e in labels.entries
         ]
         own = Labels(entries, labels.headers, [*own.understood, *labels.understood])
-    found = own_inventory(cohort, {e.id: source for e in table.labels.entries}, own, problems)
+    files = {entry.id: source for entry in table.labels.entries}
+    found = own_inventory(cohort, files, own, problems, cohort.annotations)
     slides = [
         replace(slide, note="; ".join(filter(None, [slide.note, table.remarks.get(slide.id)])))
         for slide in found.slides

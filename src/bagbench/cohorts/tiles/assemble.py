@@ -16,7 +16,7 @@ from bagbench.cohorts.tiles.named import size_faults
 from bagbench.cohorts.tiles.pcam import MPP
 from bagbench.cohorts.tiles.pool import TileCohort
 from bagbench.cohorts.truth import write_patch_labels
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import Cohort, PcamCohort
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import write_csv
 from bagbench.io.errors import InputError
@@ -79,7 +79,7 @@ def assemble(folder: StrPath, cohort: Cohort, found: TileCohort, shards: Sequenc
 
 
 def _composed(
-    cohort: Cohort, found: TileCohort, encoded: pd.DataFrame, step: int
+    cohort: PcamCohort, found: TileCohort, encoded: pd.DataFrame, step: int
 ) -> tuple[pd.DataFrame, Sequence[tuple[str, str]]]:
     pool = pd.DataFrame(
         [(tile.id, tile.label, tile.part) for tile in found.tiles],
@@ -88,9 +88,9 @@ def _composed(
     sizes = [(w, h) if w else None for w, h in pool[["width", "height"]].to_numpy().tolist()]
     faults = zip(pool["patch"], size_faults(sizes), strict=True)
     left_out = {patch: fault for patch, fault in faults if fault}
-    left_out |= apart(str(cohort.path), pool[~pool["patch"].isin(left_out)], cohort.composition)
+    left_out |= apart(str(cohort.path), pool[~pool["patch"].isin(left_out)], cohort.compose)
     usable = pool[~pool["patch"].isin(left_out)]
-    return compose(str(cohort.path), usable, cohort.composition, step), sorted(left_out.items())
+    return compose(str(cohort.path), usable, cohort.compose, step), sorted(left_out.items())
 
 
 def _mosaic(

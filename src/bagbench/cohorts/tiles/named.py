@@ -20,7 +20,7 @@ from bagbench.cohorts.tiles.listing import (
 )
 from bagbench.cohorts.tiles.names import Named, parse_names, with_table
 from bagbench.cohorts.tiles.pool import Place, Tile, TileCohort
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import PatchesCohort
 from bagbench.io.errors import InputError, some
 from bagbench.tasks.base import Question
 from bagbench.tasks.classes import TwoClasses
@@ -30,7 +30,7 @@ _FEW_TILES = 10  # too few to tell their own step
 _SPARSE = "in a region under half full"
 
 
-def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
+def named_cohort(cohort: PatchesCohort, problems: list[str]) -> TileCohort:
     root, left_out = str(cohort.path), dict[str, str]()
     tiles = parse_names(root, list_files(root, TILE_SUFFIXES), cohort.pattern, left_out, problems)
     tiles, entries = with_table(cohort, tiles, problems)
@@ -98,7 +98,9 @@ def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
     return TileCohort(inventory, pool, places, sorted(left_out.items()))
 
 
-def _choosing_among(cohort: Cohort, labels: Sequence[str], others: Sequence[str]) -> Cohort:
+def _choosing_among(
+    cohort: PatchesCohort, labels: Sequence[str], others: Sequence[str]
+) -> PatchesCohort:
     """Where slides and tiles both have labels, `positive` and `negative` may mean either."""
     theirs = set(map(class_key, set(others))) - set(map(class_key, set(labels)))
     own = {
@@ -109,7 +111,7 @@ def _choosing_among(cohort: Cohort, labels: Sequence[str], others: Sequence[str]
 
 
 def _tile_classes(
-    cohort: Cohort, tiles: Sequence[Named], entries: Sequence[Entry], problems: list[str]
+    cohort: PatchesCohort, tiles: Sequence[Named], entries: Sequence[Entry], problems: list[str]
 ) -> Sorted | None:
     written = {tile.label: f"as in {tile.file.name}" for tile in reversed(tiles) if tile.label}
     if not written:

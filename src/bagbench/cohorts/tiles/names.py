@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bagbench.cohorts.files import IdMatcher, id_of
 from bagbench.cohorts.labels import Entry, read_labels
 from bagbench.cohorts.tiles.listing import Listed
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import PatchesCohort
 from bagbench.config.patterns import USUAL, compile_pattern
 from bagbench.io.errors import InputError, some
 from bagbench.io.text import fold
@@ -66,7 +66,7 @@ def parse_names(
 
 
 def with_table(
-    cohort: Cohort, tiles: list[Named], problems: list[str]
+    cohort: PatchesCohort, tiles: list[Named], problems: list[str]
 ) -> tuple[list[Named], list[Entry]]:
     """The tiles with the table's labels, and what the table and the names say of each slide.
 

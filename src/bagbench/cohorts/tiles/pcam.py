@@ -15,7 +15,7 @@ from bagbench.cohorts.labels import match_entries, read_labels
 from bagbench.cohorts.tiles.compose import bag_labels, require_enough
 from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, Listed, Opener, list_files, opening
 from bagbench.cohorts.tiles.pool import Tile, TileCohort
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import PcamCohort
 from bagbench.io.errors import InputError, refuse_all, some
 from bagbench.tasks.names import class_key
 
@@ -33,16 +33,16 @@ _SHARES = {"val": 0.1, "test": 0.2}  # of the training patches, for a part that 
 _ROWS_TOGETHER = 512
 
 
-def pcam_cohort(cohort: Cohort, pools: dict[object, Any]) -> TileCohort:
+def pcam_cohort(cohort: PcamCohort, pools: dict[object, Any]) -> TileCohort:
     """`pools` keeps what has been listed, since many cohorts of a run may ask for one."""
     root = str(cohort.path)
     if (key := (root, next(iter(cohort.label_tables), None), cohort.borrow_patches)) not in pools:
         pools[key] = _pool(*key)
     tiles, warnings = pools[key]
-    require_enough(root, Counter((tile.part, tile.label) for tile in tiles), cohort.composition)
+    require_enough(root, Counter((tile.part, tile.label) for tile in tiles), cohort.compose)
     slides = [
         Slide(bag, bag, label, Source(root), Source(root) if label or tumour else None, part=part)
-        for bag, part, tumour, label in sorted(bag_labels(cohort.composition))
+        for bag, part, tumour, label in sorted(bag_labels(cohort.compose))
     ]
     inventory = Inventory(tuple(slides), task=LESIONS, warnings=(*warnings,))
     return TileCohort(inventory, tiles)

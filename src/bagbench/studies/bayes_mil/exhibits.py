@@ -74,11 +74,13 @@ def stand_in(cohort: Cohort) -> str:
     """What a cohort of tiles has in place of CAMELYON16's slides."""
     if cohort.source == "pcam":
         remarks = {
-            ", with shuffled labels": cohort.composition.shuffle_labels,
+            ", with shuffled labels": cohort.compose.shuffle_labels,
             ", whose parts may share slides": cohort.borrow_patches,
         }
         return "composed bags" + "".join(text for text, holds in remarks.items() if holds)
-    return ("regions of slides" if cohort.region else "slides of tiles") * cohort.of_tiles
+    if cohort.source == "patches":
+        return "regions of slides" if cohort.region else "slides of tiles"
+    return ""
 
 
 def figure_note(study: Slides, cohort: Cohort) -> str:
@@ -248,7 +250,9 @@ def cohort_chapter(study: Slides, cohort: Cohort, first_format: bool) -> Chapter
     folder = f"slides/{cohort.name}"
     heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]
     notes = [
-        _REGIONS if cohort.region else _SOURCES.get(cohort.source, ""),
+        _REGIONS
+        if cohort.source == "patches" and cohort.region
+        else _SOURCES.get(cohort.source, ""),
         reduced(study, cohort),
         f"Each test slide's probability is in {folder}/predictions.csv. Heatmaps, GeoJSON for "
         f"QuPath and the top patches are in {', '.join(heatmaps)}." * bool(heatmaps),

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import Cohort, PcamCohort
 from bagbench.config.slides import Slides
 from bagbench.report.exhibit import Chapter, Exhibit
 from bagbench.studies.bayes_mil.exhibits import (
@@ -16,25 +16,25 @@ from bagbench.studies.bayes_mil.exhibits import (
 )
 
 
-def sweeps(study: Slides, cohorts: Sequence[Cohort]) -> dict[str, list[Cohort]]:
+def sweeps(study: Slides, cohorts: Sequence[Cohort]) -> dict[str, list[PcamCohort]]:
     """Composed cohorts that differ only in their numbers of bags and their lesions, by a name."""
     families = defaultdict(list)
     for cohort in cohorts:
         if cohort.source == "pcam" and cohort.shows_paper and has_ceiling(study.of(cohort)):
-            rest = cohort.composition.model_dump_json(include={"side", "seed", "shuffle_labels"})
+            rest = cohort.compose.model_dump_json(include={"side", "seed", "shuffle_labels"})
             families[cohort.path, cohort.labels, rest].append(cohort)
     found = [family for family in families.values() if len(family) > 1]
     return {"ceiling_gap" + f"_{n}" * (n > 1): family for n, family in enumerate(found, start=1)}
 
 
-def points(family: Sequence[Cohort]) -> list[dict[str, Any]]:
+def points(family: Sequence[PcamCohort]) -> list[dict[str, Any]]:
     """Where each cohort of a sweep lies."""
     return [
         {
             "cohort": cohort.name,
-            "bags": cohort.composition.train,
-            "lesion_from": cohort.composition.lesion[0],
-            "lesion_to": cohort.composition.lesion[1],
+            "bags": cohort.compose.train,
+            "lesion_from": cohort.compose.lesion[0],
+            "lesion_to": cohort.compose.lesion[1],
         }
         for cohort in family
     ]

@@ -68,7 +68,7 @@ def _competes(model: str) -> bool:
 
 
 def _is_control(cohort: Cohort) -> bool:
-    return cohort.composition.shuffle_labels
+    return cohort.source == "pcam" and cohort.compose.shuffle_labels
 
 
 def _entered(plan: SyntheticPlan) -> list[dict[str, Any]]:

@@ -42,7 +42,7 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
             f"slides/{cohort.name}/thumbnails/ has every bag's picture.",
         )
         for cohort in cohorts
-        if cohort.source != "features" and not cohort.bags_of
+        if cohort.has_pictures and not cohort.bags_of
     ]
     files = [f"slides/{cohort.name}/slides.csv" for cohort in cohorts]
     files += [

@@ -50,7 +50,7 @@ def chapters(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
 
 def question_of(cohort: Cohort) -> str:
     """What two cohorts must share, beside their splits, to be compared. Composed bags share ids."""
-    composed = [cohort.path, cohort.composition.model_dump()] * (cohort.source == "pcam")
+    composed = [cohort.path, cohort.compose.model_dump()] if cohort.source == "pcam" else []
     return repr([cohort.kind.kind, *composed])
 
 
