@@ -13,8 +13,8 @@ from bagbench.config.process import Process
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
 from bagbench.scoring.posterior_match import MEASURES, match_maps
-from bagbench.studies.gap.board import Board
-from bagbench.studies.gap.tables import leaderboard
+from bagbench.studies.leaderboard import tables
+from bagbench.studies.leaderboard.results import Board
 from bagbench.studies.shifted_mean.design import plan_studies
 from bagbench.synthetic.bayes import instance_posterior
 from bagbench.synthetic.generator import generate
@@ -55,8 +55,9 @@ def test_bags_needed_is_the_size_from_which_the_gap_stays_closed(monkeypatch):
     draws = runs.query("model != 'bayes'").merge(pd.Series([-0.1, 0, 0.1], name="error"), "cross")
     draws["difference"] = draws["gap"] + draws["error"]
     maps = runs.drop(columns="gap").assign(map="score", instance_auroc=0.7)
-    monkeypatch.setattr(Board, "read", lambda: Board(scores, draws, maps, maps, {"g": 0.5}, 0.01))
-    numbers, shown = leaderboard()
+    stored = {"scores": scores, "draws": draws, "localisation": maps}
+    monkeypatch.setattr(Board, "_read", lambda _, table: stored[table])
+    numbers, shown = tables.gaps(sweeps=[{"generator": "g", "level": 0.5}])
     assert numbers["model"].tolist() == ["bayes", "always", "later", "relapsed", "never"]
     assert shown["Bags needed"].tolist() == ["", "≤ 10", "20", "40", "> 40"]
     assert shown["Gap"].iloc[-1] == "0.020 [-0.030, 0.070]"

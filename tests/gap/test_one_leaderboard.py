@@ -130,8 +130,7 @@ def test_it_needs_two_sets_and_two_models_that_compete():
     assert not is_shown(gap([25], "scan", "logistic"))
     assert not is_shown(gap([25, 50], "scan", "supervised"))
     assert not is_shown(gap([25, 50], "scan", "max_pred", steps=5))
-    assert not is_shown({"synthetic": {}})
-    assert Plan({"synthetic": {}}).maker("tables/leaderboard.csv")
+    assert is_shown({"synthetic": {}})
 
 
 def test_a_run_shows_it_and_its_archive_redraws_it(tmp_path):

@@ -1,8 +1,9 @@
 """One table in three forms: CSV with every digit, and Markdown and LaTeX for people."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -62,6 +63,13 @@ def write_table(
             write_csv(output, numbers)
         else:
             write_text(output, table_text(output.suffix, numbers if shown is None else shown))
+
+
+def with_interval(row: Mapping[Any, Any], centre: str = "mean", form: str = ".3f") -> str:
+    """As in `0.912 [0.880, 0.941]`, from the row's `low` and `high`; empty without a value."""
+    if pd.isna(row[centre]):
+        return ""
+    return f"{row[centre]:{form}} [{row['low']:{form}}, {row['high']:{form}}]"
 
 
 def table_text(suffix: str, frame: pd.DataFrame) -> str:

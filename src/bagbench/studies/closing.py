@@ -7,7 +7,8 @@ import pandas as pd
 
 from bagbench.config.registry import label_of
 from bagbench.io.csv import read_csv
-from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.report.tables import with_interval
+from bagbench.studies.own_cohort.results import Results
 from bagbench.studies.own_cohort.texts import headline
 
 

@@ -10,7 +10,7 @@ from bagbench.config.registry import label_of
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.report.facts import Facts
-from bagbench.report.tables import Table
+from bagbench.report.tables import Table, with_interval
 from bagbench.scoring.measures import MAPS, METRICS
 from bagbench.studies.bayes_mil import gaps
 from bagbench.studies.bayes_mil.claims import Evidence, judge_claims
@@ -62,7 +62,7 @@ def table2(**given: Any) -> Table:
 def intervals(**given: Any) -> Table:
     study = Study(**given)
     numbers = study["summary"]
-    cells = _cells(numbers, ["model"], METRICS, lambda row: _interval(row, "mean", ".3f"))
+    cells = _cells(numbers, ["model"], METRICS, lambda row: with_interval(row, "mean", ".3f"))
     return _finished(numbers, cells.rename(columns=_heading).reset_index(), study)
 
 
@@ -72,7 +72,9 @@ def differences(**given: Any) -> Table:
     numbers = study["differences"]
     reference = "clam" if "clam" in set(numbers["model"]) else numbers["model"].iloc[0]
     numbers = numbers[numbers["other"] == reference]
-    cells = _cells(numbers, ["model"], METRICS, lambda row: _interval(row, "difference", "+z.3f"))
+    cells = _cells(
+        numbers, ["model"], METRICS, lambda row: with_interval(row, "difference", "+z.3f")
+    )
     shown = cells.rename(columns=_heading).reset_index()
     shown.insert(1, "Minus", label_of(reference))
     return _finished(numbers, shown, study)
@@ -105,7 +107,9 @@ def verdicts(cohorts: Sequence[str], claims: Sequence[StrPath]) -> Table:
 def ceiling_gap(points: Sequence[Row], differences: Sequence[StrPath]) -> Table:
     swept = gaps.swept(points, differences)
     keys = ["cohort", "lesion", "bags", "model"]
-    cells = _cells(swept, keys, swept["metric"].unique(), lambda r: _interval(r, "gap", "+z.3f"))
+    cells = _cells(
+        swept, keys, swept["metric"].unique(), lambda r: with_interval(r, "gap", "+z.3f")
+    )
     shown = cells.rename(columns=lambda metric: f"Gap in {METRICS[metric].label}").reset_index()
     shown["model"] = shown["model"].map(label_of)
     return swept, shown.rename(columns={key: key.capitalize() for key in keys})
@@ -165,11 +169,6 @@ def _text(value: float, form: str, beside: float | None) -> str:
     if pd.isna(value):
         return ""
     return f"{value:.3f}" + ("" if pd.isna(beside) else form.format(beside))
-
-
-def _interval(row: Row, centre: str, form: str) -> str:
-    value, low, high = (format(row[key], form) for key in (centre, "low", "high"))
-    return "" if pd.isna(row[centre]) else f"{value} [{low}, {high}]"
 
 
 def _finished(numbers: pd.DataFrame, shown: pd.DataFrame, study: Study) -> Table:

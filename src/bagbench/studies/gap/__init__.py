@@ -1,1 +1,1 @@
-"""The gap benchmark: every model on every generator."""
+"""The gap benchmark's tests of the MIL assumption. `leaderboard` shows its generators."""

@@ -1,7 +1,8 @@
-"""Every model on every set: its score, its rank, and its shortfall from the best other model."""
+"""Every model on every set: its gap to Bayes, its rank, and its shortfall from the best other."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 from typing import Any
 
@@ -13,14 +14,16 @@ from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
 from bagbench.report.facts import Facts
 from bagbench.scoring.bootstrap import Interval
+from bagbench.studies.leaderboard.exhibits import WITHIN
 from bagbench.tasks import TWO_CLASSES, Task
 
+_POINT = ["generator", "model", "n"]
 KINDS = ("real", "synthetic")
 _COLUMNS = [
     *("set", "kind", "metric", "model", "competes", "score", "rank", "entrants", "scaled_rank"),
     *("best_other", "shortfall", "low", "high"),
 ]
-_DIGITS = 12  # scores that agree so far are a tie, whatever the order in which they were summed
+_DIGITS = 12  # scores equal to this many decimals tie, whatever order they were summed in
 
 Row = dict[str, Any]
 
@@ -42,46 +45,146 @@ class Contest:
         return ordered.sort_values(ascending=False, kind="stable")
 
 
-def read_entries(
-    sweeps: Sequence[Mapping[str, Any]],
-    cohorts: Sequence[tuple[str, str]],
-    ceilings: Collection[str],
-    **files: Sequence[StrPath],
-) -> pd.DataFrame:
-    """A cohort is its name and kind. A sweep has a `generator`, `n`, `delta` and `level`."""
-    on_cohorts = zip(cohorts, files["facts"], files["summary"], files["differences"], strict=True)
-    contests = [_on_cohort(*named, *paths) for named, *paths in on_cohorts]
-    for sweep, scores, draws in zip(sweeps, files["scores"], files["draws"], strict=True):
-        contests += _on_sweep(sweep, scores, draws)
-    return entries(sorted(contests, key=lambda contest: KINDS.index(contest.kind)), ceilings)
+class Board:
+    """The stored results of a run's size sweeps and cohorts.
 
-
-def entries(contests: Sequence[Contest], ceilings: Collection[str]) -> pd.DataFrame:
-    """A row per set and model. One that competes has a row even where it has no score.
-
-    `scaled_rank` spreads a set's ranks evenly over 1 to M, the number of competing models, so that
-    a set of few entrants hands out no better ranks than one of many. An absent model gets M, so
-    that staying away never pays. A lone entrant gets the middle.
+    A sweep has a `generator`, its sizes `n`, a `delta` and a `level`. A cohort is its name and
+    kind. `files` has, for each table that is needed, a path for each sweep or for each cohort.
     """
-    entrants = [contest.entrants(ceilings) for contest in contests]
-    field = dict.fromkeys(model for scores in entrants for model in scores.index)
-    rows = []
-    for contest, scores in zip(contests, entrants, strict=True):
-        metric = contest.task.metrics[contest.task.primary].name
-        about = {"set": contest.name, "kind": contest.kind, "metric": metric}
-        ranks = scores.rank(ascending=False)
-        shown = [model for model in contest.scores if model in ceilings]
-        for model in dict.fromkeys([*shown, *scores.index, *field]):
-            row = {**about, "model": model, "competes": model in field, "entrants": len(scores)}
-            if model in contest.scores:
-                row |= _shortfall(contest, model, [m for m in scores.index if m != model])
-            if model in ranks:
-                behind = (ranks[model] - 1) / (len(ranks) - 1) if len(ranks) > 1 else 0.5
-                row |= {"rank": ranks[model], "scaled_rank": 1 + behind * (len(field) - 1)}
-            elif model in field:
-                row["scaled_rank"] = len(field)
-            rows.append(row)
-    return pd.DataFrame(rows, columns=_COLUMNS)
+
+    def __init__(
+        self,
+        sweeps: Sequence[Mapping[str, Any]],
+        cohorts: Sequence[tuple[str, str]] = (),
+        ceilings: Collection[str] = (),
+        smoke: bool = True,
+        **files: Sequence[StrPath],
+    ) -> None:
+        self._sweeps = {sweep["generator"]: sweep for sweep in sweeps}
+        self._cohorts, self._ceilings, self._smoke, self._files = cohorts, ceilings, smoke, files
+
+    def _read(self, table: str) -> pd.DataFrame:
+        """The rows that lie on each sweep, with a column `generator`."""
+        frames = []
+        for (name, sweep), path in zip(self._sweeps.items(), self._files[table], strict=True):
+            frame = read_frame(path, table)[0] if table == "draws" else read_csv(path, ["map"])
+            on_sweep = frame["n"].isin(sweep["n"]) & frame["delta"].eq(sweep["delta"])
+            frames.append(frame[on_sweep].assign(generator=name))
+        return pd.concat(frames, ignore_index=True)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """Without `smoke`, smoke runs are left out, and so is a generator that has no others."""
+        scores = self._read("scores")
+        if self._smoke:
+            return scores
+        scores = scores[scores["budget"].ne("smoke")]
+        return scores[scores["generator"].isin(scores.query("model != 'bayes'")["generator"])]
+
+    @cached_property
+    def _gaps(self) -> dict[Any, Any]:
+        """By generator, model and size: Bayes minus the model on each resample of the test bags.
+
+        All models and seeds share the resamples, so these are means over the seeds.
+        """
+        return {
+            point: runs["difference"].to_numpy().reshape(runs["seed"].nunique(), -1).mean(axis=0)
+            for point, runs in self._read("draws").groupby(_POINT)
+        }
+
+    def _lead(self, generator: str, n: int, first: str, second: str) -> tuple[float, float]:
+        """The paired interval of the first model's AUROC minus the second's."""
+        one, other = (0 if m == "bayes" else self._gaps[generator, m, n] for m in (first, second))
+        lead = Interval.of(np.subtract(other, one), self._sweeps[generator]["level"])
+        return lead.low, lead.high
+
+    def curves(self) -> pd.DataFrame:
+        """A row per generator, model and size, with means over seeds and their spread, `sd`."""
+        means = self.scores.groupby(_POINT, sort=False, as_index=False).agg(
+            test_auroc=("test_auroc", "mean"),
+            sd=("test_auroc", "std"),
+            ece=("test_ece", "mean"),
+            nll=("test_nll", "mean"),
+            seeds=("seed", "size"),
+            budget=("budget", "first"),
+        )
+        bayes = means[means["model"] == "bayes"].groupby("generator")["test_auroc"].first()
+        means.insert(3, "gap", means["generator"].map(bayes).astype(float) - means["test_auroc"])
+        ends = [
+            (np.nan, np.nan) if model == "bayes" else self._lead(generator, n, "bayes", model)
+            for generator, model, n in means[_POINT].to_numpy()
+        ]
+        return means.join(pd.DataFrame(ends, columns=["low", "high"]))
+
+    def gaps(self) -> pd.DataFrame:
+        """A row per generator and model at its largest size: Bayes first, then the best."""
+        curves = self.curves().sort_values("n", ascending=False, kind="stable")
+        models = [curves["generator"], curves["model"]]
+        reached = (curves["gap"] <= WITHIN).groupby(models).cummin()
+        needed = curves["n"].where(reached & (curves["model"] != "bayes"))
+        curves["bags_needed"] = needed.groupby(models).transform("min").astype("Int64")
+        curves["smallest_n"] = curves["n"].groupby(models).transform("min")
+        located = self.localisation().query("map == 'score'")[[*_POINT, "instance_auroc"]]
+        table = _at_largest(curves).merge(located, how="left")
+        table["place"] = table["generator"].map(list(self._sweeps).index)
+        table["trained"] = table["model"] != "bayes"
+        table = table.sort_values(["place", "trained", "gap", "model"], ignore_index=True)
+        return table.drop(columns=["place", "trained"])
+
+    def localisation(self) -> pd.DataFrame:
+        """A row per generator, model and map at its largest size, with means over seeds."""
+        rows = self._read("localisation").drop(columns=["delta", "seed"])
+        return self._last(rows.groupby([*_POINT, "map"], sort=False, as_index=False).mean())
+
+    def example_maps(self) -> pd.DataFrame:
+        """Each model's maps of the first generator's example bags, at its largest size."""
+        maps = self._last(self._read("example_maps"))
+        return maps[maps["generator"].isin(self.scores["generator"][:1])]
+
+    def _last(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of each model's largest size among the `scores`, with their budget."""
+        return _at_largest(table.merge(self.scores[[*_POINT, "budget"]].drop_duplicates()))
+
+    def _contests(self) -> Iterator[Contest]:
+        paths = (self._files[table] for table in ("facts", "summary", "differences"))
+        for (name, kind), *files in zip(self._cohorts, *paths, strict=True):
+            yield _on_cohort(name, kind, *files)
+        for generator, sweep in self._sweeps.items():
+            for n in sweep["n"]:
+                here = self.scores["generator"].eq(generator) & self.scores["n"].eq(n)
+                runs = self.scores[here & self.scores["budget"].ne("smoke")]
+                aurocs = runs.groupby("model", sort=False)["test_auroc"].mean().dropna()
+                means = {str(model): mean for model, mean in aurocs.items()}
+                leads = {pair: self._lead(generator, n, *pair) for pair in permutations(means, 2)}
+                yield Contest(f"{generator}, N = {n}", "synthetic", TWO_CLASSES, means, leads)
+
+    def entries(self) -> pd.DataFrame:
+        """A row per set and model. One that competes has a row even where it has no score.
+
+        `scaled_rank` spreads a set's ranks evenly over 1 to M, the number of competing models, so
+        that a set with few entrants gives no better ranks than one with many. An absent model gets
+        M, so that skipping a set never pays. A lone entrant gets the middle.
+        """
+        contests = sorted(self._contests(), key=lambda contest: KINDS.index(contest.kind))
+        entrants = [contest.entrants(self._ceilings) for contest in contests]
+        field = dict.fromkeys(model for scores in entrants for model in scores.index)
+        rows = []
+        for contest, scores in zip(contests, entrants, strict=True):
+            metric = contest.task.metrics[contest.task.primary].name
+            about = {"set": contest.name, "kind": contest.kind, "metric": metric}
+            ranks = scores.rank(ascending=False)
+            ceilings = [model for model in contest.scores if model in self._ceilings]
+            for model in dict.fromkeys([*ceilings, *scores.index, *field]):
+                row = {**about, "model": model, "competes": model in field, "entrants": len(scores)}
+                if model in contest.scores:
+                    row |= _shortfall(contest, model, [m for m in scores.index if m != model])
+                if model in ranks:
+                    behind = (ranks[model] - 1) / (len(ranks) - 1) if len(ranks) > 1 else 0.5
+                    row |= {"rank": ranks[model], "scaled_rank": 1 + behind * (len(field) - 1)}
+                elif model in field:
+                    row["scaled_rank"] = len(field)
+                rows.append(row)
+        return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 def standings(table: pd.DataFrame) -> pd.DataFrame:
@@ -126,19 +229,6 @@ def _on_cohort(
     return Contest(name, kind, task, scores, leads)
 
 
-def _on_sweep(sweep: Mapping[str, Any], scores: StrPath, draws: StrPath) -> Iterator[Contest]:
-    """Each draw is Bayes minus a model on one resample, which all models and seeds share."""
-    runs, resampled = read_csv(scores), read_frame(draws, "draws")[0]
-    for n in sweep["n"]:
-        here, drawn = (t[t["n"].eq(n) & t["delta"].eq(sweep["delta"])] for t in (runs, resampled))
-        trained = here[here["budget"].ne("smoke")].groupby("model", sort=False)["test_auroc"]
-        means = {str(model): mean for model, mean in trained.mean().dropna().items()}
-        gaps = {
-            str(model): own["difference"].to_numpy().reshape(own["seed"].nunique(), -1).mean(axis=0)
-            for model, own in drawn.groupby("model")
-        }
-        leads = {}
-        for first, second in permutations(means, 2):
-            lead = Interval.of(gaps.get(second, 0) - gaps.get(first, 0), sweep["level"])
-            leads[first, second] = lead.low, lead.high
-        yield Contest(f"{sweep['generator']}, N = {n}", "synthetic", TWO_CLASSES, means, leads)
+def _at_largest(table: pd.DataFrame) -> pd.DataFrame:
+    largest = table.groupby(["generator", "model"])["n"].transform("max")
+    return table[table["n"] == largest].reset_index(drop=True)

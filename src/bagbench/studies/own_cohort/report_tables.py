@@ -8,8 +8,8 @@ import pandas as pd
 from bagbench.config.registry import FLOOR
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
-from bagbench.report.tables import Table
-from bagbench.studies.own_cohort.results import CHOICE, Results, lead_in, with_interval
+from bagbench.report.tables import Table, with_interval
+from bagbench.studies.own_cohort.results import CHOICE, Results, lead_in
 
 _OF_MAPS = {"patch_auroc": "Patch AUROC", "patch_auroc_within": "Patch AUROC within slides"}
 _WORST = 10

@@ -10,6 +10,7 @@ from bagbench.config.registry import entry, label_of
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.report.facts import Facts
+from bagbench.report.tables import with_interval
 from bagbench.scoring.answer import RUN, by_validation, chosen_runs
 
 CHOICE = "Chosen in each fold"
@@ -89,9 +90,3 @@ def lead_in(row: Mapping[Any, Any]) -> str:
     """Of a row of `answer.csv`."""
     ends = {"low": row["lead_low"], "high": row["lead_high"]}
     return with_interval({**row, **ends}, "lead", "+.3f")  # an end just under 0 keeps its sign
-
-
-def with_interval(row: Mapping[Any, Any], centre: str = "mean", form: str = ".3f") -> str:
-    if pd.isna(row[centre]):
-        return ""
-    return f"{row[centre]:{form}} [{row['low']:{form}}, {row['high']:{form}}]"

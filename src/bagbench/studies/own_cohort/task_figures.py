@@ -11,9 +11,10 @@ from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
 from bagbench.report.curves import shared_legend
 from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, look
+from bagbench.report.tables import with_interval
 from bagbench.scoring.answer import RUN
 from bagbench.studies.own_cohort.figures import page_of, panels
-from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.studies.own_cohort.results import Results
 from bagbench.tasks.classes import Classes
 
 _DIAGONAL: dict[str, Any] = {"color": NOTE_COLOUR, "linestyle": ":", "linewidth": 0.8}

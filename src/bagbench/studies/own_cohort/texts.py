@@ -9,7 +9,8 @@ import pandas as pd
 from bagbench.config.registry import FLOOR
 from bagbench.config.slides import Adam
 from bagbench.report.privacy import shared_sentences
-from bagbench.studies.own_cohort.results import Results, lead_in, with_interval
+from bagbench.report.tables import with_interval
+from bagbench.studies.own_cohort.results import Results, lead_in
 
 
 def answer(level: float, **files: Any) -> list[str]:

@@ -9,7 +9,8 @@ from bagbench.config.registry import FLOOR, label_of
 from bagbench.config.synthetic import PAPER_MODELS
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
-from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.report.tables import with_interval
+from bagbench.studies.own_cohort.results import Results
 from bagbench.studies.own_cohort.texts import headline
 
 _SHORTFALLS = {"reduced": "less than the paper's budget", "modified": "settings of their own"}
