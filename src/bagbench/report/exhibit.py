@@ -1,7 +1,7 @@
 """What a run shows: each study lists its figures and tables, in chapters of `index.html`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 SUFFIXES = {"figure": (".pdf", ".png", ".csv"), "table": (".csv", ".md", ".tex"), "text": (".txt",)}
@@ -43,10 +43,6 @@ class Chapter:
     exhibits: list[Exhibit] = field(default_factory=list)
     files: list[str] = field(default_factory=list)  # other outputs, under results/<name>/
     leads: bool = False  # whether it opens the page, above the contents
-
-    def shown_if(self, shown: bool) -> "Chapter":
-        """One with no target is on no page, and its files are made only when asked for by path."""
-        return self if shown else replace(self, targets=())
 
 
 def within(folder: str, *files: str) -> dict[str, str]:

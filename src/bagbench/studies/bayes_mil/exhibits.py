@@ -231,19 +231,11 @@ def tables(study: Slides, cohort: Cohort, first_format: bool) -> list[Exhibit]:
 
 
 def chapters(study: Slides, cohorts: Sequence[Cohort], first_format: bool) -> list[Chapter]:
-    """One for each cohort of two classes, and one for what they share.
-
-    Where a cohort does not show them, each exhibit is still made when its path is asked for.
-    """
-    shown = {c.name: c.shows_paper or first_format for c in cohorts if c.shows_paper or not c.task}
-    found = [
-        cohort_chapter(study.of(cohort), cohort, first_format).shown_if(shown[cohort.name])
-        for cohort in cohorts
-        if cohort.name in shown
-    ]
-    with_priors = [c for c in cohorts if c.name in shown and priors(study.of(c))]
-    is_shown = any(shown[cohort.name] for cohort in with_priors)
-    return found + [priors_chapter(study.of(c)).shown_if(is_shown) for c in with_priors[:1]]
+    """One for each cohort that has the paper's exhibits, and one for SDPR's priors."""
+    shown = [c for c in cohorts if c.shows_paper or (first_format and not c.task)]
+    found = [cohort_chapter(study.of(cohort), cohort, first_format) for cohort in shown]
+    with_priors = [own for own in map(study.of, shown) if priors(own)]
+    return found + [priors_chapter(own) for own in with_priors[:1]]
 
 
 def cohort_chapter(study: Slides, cohort: Cohort, first_format: bool) -> Chapter:

@@ -36,13 +36,14 @@ _BY_TASK = {
 
 
 def chapters(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
-    """The answers first. A cohort of the paper's has its report only when asked for by path."""
+    """The answers, then each cohort's report. The paper's cohorts have its exhibits instead."""
     own = [cohort for cohort in cohorts if cohort.paper_exhibits or not cohort.shows_paper]
     answers = [_answer(study, cohort) for cohort in own]
-    found = [Chapter("The answer", ("slides",), exhibits=answers, leads=True)] * bool(own)
+    found = [Chapter("The answer", ("slides",), exhibits=answers, leads=True)] if own else []
     for cohort in cohorts:
-        found.append(_report(study.of(cohort), cohort).shown_if(cohort in own))
-        if study.sizes and cohort not in own:
+        if cohort in own:
+            found.append(_report(study.of(cohort), cohort))
+        elif study.sizes:
             title = f"Learning curve of the cohort '{cohort.name}'"
             found.append(Chapter(title, ("slides",), exhibits=[_learning_curve(cohort)]))
     return found + _comparisons(study, cohorts)
