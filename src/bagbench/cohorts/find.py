@@ -150,8 +150,6 @@ def tiling_of(slide: Slide, cohort: Cohort, tiling: Tiling) -> dict[str, Any]:
     for override in cohort.overrides:
         if any(map(IdMatcher([slide.id]), override.slides)):
             settings |= override.model_dump(exclude={"slides", "mpp"}, exclude_none=True)
-    if settings["ink"] == "keep":  # as in the bags of the first release, which has no such setting
-        del settings["ink"]
     return settings
 
 

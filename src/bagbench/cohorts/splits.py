@@ -48,8 +48,6 @@ class Recipe:
 
     def stored(self) -> dict[str, Any]:
         values = {key: value for key, value in vars(self).items() if key != "folds_setting"}
-        if not self.ignores_names:
-            del values["ignores_names"]
         return values | {"settings": self.settings.model_dump(), "task": self.task.stored()}
 
     def fold(self, members: Sequence[Member]) -> Fold:

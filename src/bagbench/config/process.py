@@ -1,15 +1,12 @@
 """The Shifted Mean process, with the departures that make it harder."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from bagbench.config.section import Count, NonNegative, Real, Seed
 from bagbench.config.synthetic import ShiftedMean
-
-# Bags and jobs' keys name these only where they are in use, so that others stay up to date.
-_STORED_IF_CHANGED = ("lesion", "kinds", "rule", "offset")
 
 
 class Process(ShiftedMean):
@@ -92,12 +89,6 @@ class Process(ShiftedMean):
                 f"{self.sigma:g}. Keep it within 1,000 sigma"
             )
         return self
-
-    @model_serializer(mode="wrap")
-    def _leave_out_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        fields = Process.model_fields
-        unused = {key for key in _STORED_IF_CHANGED if getattr(self, key) == fields[key].default}
-        return {key: value for key, value in dump(self).items() if key not in unused}
 
     @classmethod
     def of(cls, data: ShiftedMean) -> Self:

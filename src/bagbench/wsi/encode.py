@@ -107,21 +107,16 @@ def _write_bag(
     settings = {
         "encoder": encoder.identity,
         "scale": f"{tiling.size} px at {tiling.mpp:g} µm/px",
-        "tiling": {key: value for key, value in asdict(tiling).items() if value != "keep"},
+        "tiling": asdict(tiling),
         "mpp": mpp,
         "dimensions": scan.dimensions,
-    }
-    # Left out where they say nothing, so that a deleted bag of the first release comes back byte
-    # for byte, and the fits on it stand.
-    extras = {
-        "origin": any(scan.bounds[:2]) and scan.bounds[:2],
-        "aspect": scan.aspect != 1 and scan.aspect,
-        "network": encoder.about["version"] > 1 and encoder.about,
+        "origin": scan.bounds[:2],
+        "aspect": scan.aspect,
+        "network": encoder.about,
         "mask": job.mask and sha256(Path(job.mask)),
         "colour_profile": "not applied" if scan.has_profile else None,
         "remarks": remarks,
     }
-    settings |= {key: value for key, value in extras.items() if value}
     stored = np.rint(positions / [1, scan.aspect]).astype(np.int64)  # in the scan's own pixels
     side = encoder.input_size or tiling.size
     batch = encoder.batch_size(side)
