@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
 from bagbench.scoring.resamples import Resamples
-from bagbench.studies.closing import cohort_scores
+from bagbench.studies.final_scores import cohort_scores
 from bagbench.tasks import TWO_CLASSES
 from bagbench.tasks.base import Question, Written
 from bagbench.tasks.regression import Regression

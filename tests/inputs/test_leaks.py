@@ -263,7 +263,7 @@ def test_what_describes_a_bag_is_no_feature_unless_named(planned, file):
     getattr(table, f"to_{file[2:]}")(file, index=False)
     found, _ = planned(path=file)
     assert found.features == ("f1", "f2", "zero")
-    assert "Left out: guess, age, ward, study." in found.understood
+    assert "Left out: guess, age, ward, study." in found.interpretation
     assert planned(path=file, columns={"features": ["f1", "guess"]})[0].features == ("f1", "guess")
     noise(guess=guess)[::5].to_csv("single.csv", index=False)
     assert planned(path="single.csv")[0].features == ("f1", "f2", "guess")
@@ -272,7 +272,7 @@ def test_what_describes_a_bag_is_no_feature_unless_named(planned, file):
 def test_the_head_scans_have_eight_features(planned, real_data):
     found, _ = planned(path=str(next((real_data / "rsna").glob("*.csv"))))
     assert found.features == tuple(f"feature_{index}" for index in range(8))
-    assert "Its 8 features are feature_0 to feature_7." in found.understood
+    assert "Its 8 features are feature_0 to feature_7." in found.interpretation
 
 
 def marked(cohort, source="c"):

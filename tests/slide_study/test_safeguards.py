@@ -8,11 +8,11 @@ import yaml
 
 from bagbench.bags.batch import LoadedBags
 from bagbench.bags.store import Bags, write_bags
-from bagbench.cohorts.account import judge_bags
 from bagbench.cohorts.find import has_labels, take_inventory
 from bagbench.cohorts.fold_plan import plan_folds
 from bagbench.cohorts.imported.table import InstanceTable
 from bagbench.cohorts.listing import COLUMNS
+from bagbench.cohorts.quality import judge_bags
 from bagbench.config.cohorts import parse_cohort
 from bagbench.config.registry import ModelSpec
 from bagbench.config.slides import Adam, Slides

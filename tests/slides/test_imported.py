@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from bagbench.bags.store import Bags, read_bags, write_bags
-from bagbench.cohorts.account import usable_slides
 from bagbench.cohorts.imported.arrays import read_features
 from bagbench.cohorts.imported.bags import import_bag
 from bagbench.cohorts.imported.layouts import companion
 from bagbench.cohorts.imported.table import InstanceTable
 from bagbench.cohorts.listing import list_slides
+from bagbench.cohorts.quality import usable_slides
 from bagbench.io.errors import InputError
 from bagbench.io.names import encode
 

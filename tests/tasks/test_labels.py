@@ -103,7 +103,7 @@ def test_every_form_of_a_status_gives_the_same_events_and_says_so(read, role, he
     rows = f"3;{dead}", f"4,5;{alive}", f";{dead}"
     found = read(f"days;{header}", *rows, task="survival", columns={"time": "days", role: header})
     assert [(s.label, s.time) for s in found.slides] == [(1, 3), (0, 4.5), (None, None)]
-    assert f"In `{header}`, {dead} is the event, and {alive} is censored." in found.understood
+    assert f"In `{header}`, {dead} is the event, and {alive} is censored." in found.interpretation
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def take_inventory(
         return _checked(cohort, found, problems)
 
 
-def asked_again(cohort: Cohort, owner: Cohort, found: Inventory) -> Inventory:
+def shared_inventory(cohort: Cohort, owner: Cohort, found: Inventory) -> Inventory:
     """The inventory of a cohort that has the bags of `owner`, whose own is `found`."""
     problems: list[str] = []
     with gathering(f"the cohort '{cohort.name}' cannot be read", problems):

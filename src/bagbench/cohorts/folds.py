@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bagbench.bags.store import read_header
-from bagbench.cohorts.account import judge_bags, usable_slides
+from bagbench.cohorts.quality import judge_bags, usable_slides
 from bagbench.cohorts.splits import PARTS, Fold, Member, Recipe, shared_groups
 from bagbench.cohorts.twins import as_one_patient, checked_twins
 from bagbench.io.atomic import StrPath

@@ -64,7 +64,7 @@ class Inventory:
     benchmark: str | None = None  # "camelyon16" or "camelyon17", for a complete copy
     label_files: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    understood: tuple[str, ...] = ()  # how its files were read, for the user to check
+    interpretation: tuple[str, ...] = ()  # how its files were read, for the user to check
     features: tuple[str, ...] = ()  # their names, in a table of instances
 
     @cached_property

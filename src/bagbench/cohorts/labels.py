@@ -34,7 +34,7 @@ class Entry:
 class Labels:
     entries: Sequence[Entry] = ()
     headers: Mapping[str, str] = field(default_factory=dict)  # of the column that has each role
-    understood: Sequence[str] = ()
+    interpretation: Sequence[str] = ()
 
     def of_slides(self, ids: Iterable[str]) -> "Labels":
         """Where the rows are patients, each slide that is named after one takes that row."""
@@ -53,7 +53,7 @@ class Labels:
                 f"patient's slides to `labels`."
             )
         said = f"Its rows are patients, and {absent} of them have no file that is named after them."
-        return Labels(entries, self.headers, [*self.understood, said])
+        return Labels(entries, self.headers, [*self.interpretation, said])
 
 
 def label_in(cell: str) -> str:
@@ -102,8 +102,11 @@ def read_labels(
             slideless += 1
         elif entry.label:
             problems.append(f"{table.name}, row {row.number}: a label has no slide id. Add the id.")
-    understood = [in_words(table, where), *[f"{slideless} rows have no slide."] * bool(slideless)]
-    return Labels(entries, {role: table.header[c] for role, c in where.items()}, understood)
+    interpretation = [
+        in_words(table, where),
+        *[f"{slideless} rows have no slide."] * bool(slideless),
+    ]
+    return Labels(entries, {role: table.header[c] for role, c in where.items()}, interpretation)
 
 
 def entry_of(row: Row, where: Mapping[str, int], others: Mapping[str, int]) -> Entry:

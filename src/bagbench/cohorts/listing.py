@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bagbench.cohorts.account import NO_FILE, judge_bags
+from bagbench.cohorts.quality import NO_FILE, judge_bags
 from bagbench.cohorts.twins import as_one_patient, checked_twins
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv

@@ -110,7 +110,7 @@ def own_inventory(
         unlisted=frozenset(chosen.keys() - listed.keys() if cohort.bags_of and listed else ()),
         label_files=tuple(dict.fromkeys(str(file_of(path)) for path in cohort.label_tables)),
         warnings=tuple(warnings),
-        understood=(*labels.understood, *reading.understood),
+        interpretation=(*labels.interpretation, *reading.understood),
     )
 
 

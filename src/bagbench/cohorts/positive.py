@@ -50,7 +50,7 @@ def with_positive(
         said = f"Nothing says which class is positive, so probabilities are of '{names[1]}'."
     if found.task == TWO_CLASSES:
         return found
-    return replace(found, understood=(*found.understood, said))
+    return replace(found, interpretation=(*found.interpretation, said))
 
 
 def _flipped(slide: Slide) -> Slide:

@@ -22,7 +22,7 @@ class Facts:
     has_patients: bool = True
     has_positions: bool = True
     groups: str = "groups"  # what splits keep whole, and intervals resample
-    understood: Sequence[str] = ()  # how its tables were read
+    understood: Sequence[str] = ()  # `Inventory.interpretation`, under its stored name
     version: int = VERSIONS["measures"]  # of the measures that lie beside it
 
     @property

@@ -75,9 +75,9 @@ def cause_of(reason: str) -> str:
     return reason and ("; ".join(dict.fromkeys(_CAUSES.findall(reason))) or "another reason")
 
 
-def shared_sentences(understood: Sequence[str]) -> list[str]:
+def shared_sentences(interpretation: Sequence[str]) -> list[str]:
     """Of the sentences on how a cohort was read, those that name only columns and labels."""
-    sentences = [_TABLE.sub("In the table, ", sentence) for sentence in understood]
+    sentences = [_TABLE.sub("In the table, ", sentence) for sentence in interpretation]
     known = [sentence for sentence in sentences if _SENTENCES.fullmatch(sentence)]
     return known if known == sentences else [*known, _MORE]
 

@@ -80,7 +80,7 @@ def _of_table(cohort: FeaturesCohort, path: str, labels: Labels, problems: list[
             replace(e, case_id=e.case_id or cases.get(match(e.id) or "", nobody).case_id)
             for e in labels.entries
         ]
-        own = Labels(entries, labels.headers, [*own.understood, *labels.understood])
+        own = Labels(entries, labels.headers, [*own.interpretation, *labels.interpretation])
     files = {entry.id: source for entry in table.labels.entries}
     found = own_inventory(cohort, files, own, problems, cohort.annotations)
     slides = [
@@ -106,7 +106,7 @@ def _files_labels(files: Mapping[str, list[Source]], problems: list[str]) -> Lab
         and all(re.match(r"\d+-", f) for f in folders.values())
     ):
         entries = [Entry(1, slide, folder) for slide, folder in folders.items()]
-        return Labels(entries, understood=["Each slide's label is the name of its folder."])
+        return Labels(entries, interpretation=["Each slide's label is the name of its folder."])
     return Labels(_torchmil_labels(files, problems))
 
 

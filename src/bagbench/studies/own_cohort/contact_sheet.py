@@ -11,7 +11,7 @@ from PIL import Image
 
 from bagbench.bags.frame import Frame
 from bagbench.bags.store import read_bags
-from bagbench.cohorts.account import NO_FILE
+from bagbench.cohorts.quality import NO_FILE
 from bagbench.io.atomic import StrPath
 from bagbench.io.names import encode
 from bagbench.report.scene import Scene

@@ -51,6 +51,6 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
     return Chapter("Slides and their bags", ("features", "slides"), notes, tables + sheets, files)
 
 
-def understood_chapter() -> Chapter:
-    text = Exhibit("texts/check", "Columns, labels and splits", "The `check` target has it all.")
-    return Chapter("What was understood", ("slides",), exhibits=[text])
+def check_chapter() -> Chapter:
+    text = Exhibit("texts/check", "Columns, labels and splits", "The `check` target has more.")
+    return Chapter("How the inputs were read", ("slides",), exhibits=[text])

@@ -46,14 +46,14 @@ def write_heatmaps(
     folder: StrPath,
     runs: Sequence[Run],
     slide_table: StrPath,
-    scenery: Path,
+    cohort_folder: Path,
     images: Mapping[str, StrPath],
     origins: Mapping[str, Sequence[float]],
     settings: Heatmaps,
 ) -> None:
     """A slide comes from the first fold that tests it, by that fold's chosen model.
 
-    `scenery` is the folder of the cohort whose bags they are. `images` are the slides whose pixels
+    `cohort_folder` is the folder of the cohort whose bags they are. `images` are the slides whose pixels
     are at hand. Without positions, only the list is written.
     `origins` are the corners of the scanned areas, where the label table states them.
     """
@@ -64,7 +64,7 @@ def write_heatmaps(
         top = _listed(name, maps, ranking[: settings.top])
         tops.append(top)
         if maps.positions is not None and maps.step is not None:
-            scene = Scene.of(scenery, slides[name], maps.positions, maps.step, maps.frame)
+            scene = Scene.of(cohort_folder, slides[name], maps.positions, maps.step, maps.frame)
             known = f" ({slides[name]['label_name']})" if slides[name]["label_name"] else ""
             title = f"{name}{known}. {verdict}"
             pixels = _read_patches(images.get(name), top, scene)

@@ -81,8 +81,8 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
             "Heatmaps, GeoJSON for QuPath and top patches" if facts.has_positions else "Top patches"
         )
         where += f" {made} are in {', '.join(heatmaps)}, if the model scores patches."
-    understood = " ".join(shared_sentences(facts.understood))
-    return list(filter(None, [" ".join(lines), understood, where]))
+    interpretation = " ".join(shared_sentences(facts.understood))
+    return list(filter(None, [" ".join(lines), interpretation, where]))
 
 
 def methods(
