@@ -81,7 +81,7 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
         remarks += _check_listed(files, cohort, inventory, split.missing)
         given = [{part: sorted(getattr(file, part)) for part in PARTS} for file in files]
         recipes = [Recipe(cohort.name, split, i, given=g, **shared) for i, g in enumerate(given)]
-        kind = f"{len(files)} given split{'s' * (len(files) > 1)}"
+        kind = f"{len(files)} given splits" if len(files) > 1 else "1 given split"
     else:
         if split.kind == "kfold" and study.folds < 2:
             raise InputError(f"k-fold needs at least 2 folds. Raise {cohort.setting('folds')}.")
@@ -89,7 +89,7 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
         if k and not is_counted:  # each fold tests a group of the rarest class
             k = max(len(PARTS), min(k, *count_groups(members, inventory.task).values()))
         recipes = [Recipe(cohort.name, split, i, k, **shared) for i in range(k or study.folds)]
-        draws = f"{study.folds} draw{'s' * (study.folds > 1)}"
+        draws = f"{study.folds} draws" if study.folds > 1 else "1 draw"
         kind = {"draws": draws, "kfold": f"{k}-fold", "official": f"official, {draws}"}[split.kind]
 
     remarks += _check_overlap(recipes, members, cohort)

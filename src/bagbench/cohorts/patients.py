@@ -37,7 +37,9 @@ def find_patients(written: Mapping[str, str]) -> Patients:
     spellings = defaultdict[str, dict[str, None]](dict)
     for case in cases.values():
         spellings[patient_key(case)][case] = None
-    warnings = ["the cases are barcodes of samples, so each is cut to its patient's part."] * pooled
+    warnings = []
+    if pooled:
+        warnings.append("the cases are barcodes of samples, so each is cut to its patient's part.")
     if coded:
         slide, code = next(iter(coded.items()))
         warnings.append(

@@ -100,7 +100,7 @@ def _in_file(file: Path, part: str | None) -> list[dict[str, list[str]]]:
             _has_ids(key := column_keys(rows[0].cells)) or key[0] in _PART_OF
         )
         return [{part: [row.cells[0] for row in rows[has_header:]]}]
-    tests = [lambda names: _is_wide(names) or _is_long(names), *[_has_ids] * bool(part)]
+    tests = [lambda names: _is_wide(names) or _is_long(names), *([_has_ids] if part else [])]
     table = find_table(
         file, tests, "the columns `train`, `val` and `test`, or `slide_id` and `split`"
     )

@@ -97,7 +97,7 @@ def label_patches(
         reason = str(error)
         _log.warning("This slide is bad: %s", reason)
     counted = ", ".join(f"{count} {what}" for what, count in remarks.items() if count)
-    remark = f"of its outlines' shapes, {counted}" * bool(counted)
+    remark = f"of its outlines' shapes, {counted}" if counted else ""
     write_patch_labels(labels, outlines, fractions, tumour, threshold, reason, remark, origin)
 
 

@@ -87,7 +87,7 @@ def _why_blank(image: StrPath, thumbnail: Thumbnail, job: SlideJob) -> str:
     pixels = np.asarray(thumbnail.image)
     is_grey = not np.ptp(pixels, axis=2).any() and ((pixels > 50) & (pixels < 200)).mean() > 0.001
     grey = "it is grey, and tissue is found by its colour. Give a colour scan, or `masks`."
-    return true_cause(image) or grey * bool(is_grey)
+    return true_cause(image) or (grey if is_grey else "")
 
 
 def _write_bag(

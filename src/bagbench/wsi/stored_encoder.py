@@ -22,7 +22,8 @@ def read_about(path: StrPath) -> dict[str, Any]:
 
 def identity_of(about: dict[str, Any]) -> str:
     """How bags name the encoder that made them."""
-    identity = f"{about['name']}{' to stage 3' * about['truncate']}, weights {about['sha256'][:12]}"
+    cut = " to stage 3" if about["truncate"] else ""
+    identity = f"{about['name']}{cut}, weights {about['sha256'][:12]}"
     if not about.get("altered"):
         return identity
     recipe = json.dumps(

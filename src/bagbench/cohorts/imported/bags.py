@@ -87,7 +87,7 @@ def _placed(
         scale = imported.microns / (placing.mpp or 1)
         settings |= {"mpp": placing.mpp or 1.0, "in_microns": not placing.mpp}
         remarks = [remark for remark in settings.get("remarks", ()) if remark != _NO_SCALE]
-        settings["remarks"] = remarks + [_NO_SCALE] * (not placing.mpp)
+        settings["remarks"] = remarks if placing.mpp else [*remarks, _NO_SCALE]
     positions = np.rint(values * np.float64(scale)).astype(np.int64)
     side, stated = (length and length * scale for length in (imported.side, imported.step))
     side, step = placing.side or side, placing.step or stated

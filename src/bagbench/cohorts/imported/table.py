@@ -169,7 +169,7 @@ class InstanceTable:
                 "each bag counts only if it is named. List them under `columns.features`."
             )
         names = [
-            table.header[column] + f"[{index}]" * (blocks[column].shape[1] > 1)
+            table.header[column] + (f"[{index}]" if blocks[column].shape[1] > 1 else "")
             for column in kept
             for index in range(blocks[column].shape[1])
         ]

@@ -176,7 +176,7 @@ def _bag(slide: Slide, name: str, labels: Sequence[int | None], lost: int, regio
     by_tiles = 1 if 1 in labels else None if None in labels else 0
     label = by_tiles if region or slide.label is None else slide.label
     outlined = None not in labels and (by_tiles or label)
-    notes = [slide.note, f"{lost} of its tiles left out" * bool(lost)]
+    notes = [slide.note, f"{lost} of its tiles left out" if lost else ""]
     return replace(
         slide,
         id=name,

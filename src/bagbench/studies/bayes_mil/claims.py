@@ -10,6 +10,7 @@ import pandas as pd
 
 from bagbench.config.registry import label_of
 from bagbench.report.verdicts import Verdict
+from bagbench.report.words import counted
 from bagbench.scoring.intervals import DIFFERENCE
 from bagbench.scoring.measures import (
     LOW_ATTENTION,
@@ -131,7 +132,7 @@ def _judged(leads: Sequence[_Lead], patients: int, why_not: str) -> tuple[str, s
     won, lost = sum(lead.won for lead in leads), sum(lead.lost for lead in leads)
     least = min(leads, key=lambda lead: (not lead.lost, lead.won, lead.lead))
     text = (
-        f"Of {len(leads)} comparison{'s' * (len(leads) > 1)}, won {won} and lost {lost}. Weakest: "
+        f"Of {counted(len(leads), 'comparison')}, won {won} and lost {lost}. Weakest: "
         f"{least.what}, {least.lead:+z.3f} [{least.low:+z.3f}, {least.high:+z.3f}]"
     )
     if least.lowest_seed != least.highest_seed:

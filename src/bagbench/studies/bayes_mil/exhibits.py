@@ -25,12 +25,16 @@ _SOURCES = {
     "pcam": "These bags are composed from PatchCamelyon's patches (Veeling et al., CC0), which "
     "have the labels of CAMELYON16's pathologists. The tissue is real and its arrangement is not: "
     "neighbours come from different slides. So these are not CAMELYON's slide-level numbers. "
-    "Intervals resample bags, which share their part's pool, so they leave out the luck of the "
-    "pool.",
+    "Intervals resample bags, which share their part's pool, so they do not cover the choice of "
+    "that pool.",
 }
 _REGIONS = (
     "A bag is a region of a slide, so these are not slide-level numbers. A patient's regions stay "
     "in one part, and intervals resample patients."
+)
+_BESIDE_PUBLISHED = (
+    " Published values are for comparison only, and appear for a complete copy of CAMELYON16. "
+    "The paper quotes DSMIL's and TransMIL's slide-level values from the official test set."
 )
 _CHOICE = (
     "Validation slides chose each fold's map, threshold and temperature. In parentheses is the "
@@ -46,28 +50,27 @@ def reduced(study: Slides, cohort: Cohort) -> str:
     epochs = min(filter(None, (t.protocol.epochs for t in trained.values())), default=whole)
     changed = [m for m, training in trained.items() if training.spec != ModelSpec(m).resolved()]
     named = ", ".join(map(label_of, changed)) if len(changed) <= 3 else f"{len(changed)} models"
-    parts = [
-        *[f"{study.folds} of {folds} folds"] * (study.folds < folds),
-        *[f"{epochs} of {whole} epochs"] * (epochs < whole),
-        *[f"other options for {named}"] * bool(changed),
-    ]
-    if "clam_t" in trained and len({c["temperature"] for c in trained["clam_t"].cells}) < len(
-        Grid().temperature
-    ):
-        parts.append("fewer temperatures for CLAM-T")
-    if any(t.protocol.model_copy(update={"epochs": whole}) != Adam() for t in trained.values()):
-        parts.append("another training protocol")
-    if any(set(Grid().lr) - {cell["lr"] for cell in t.cells} for t in trained.values()):
-        parts.append("another learning rate")
+    temperatures = (
+        {c["temperature"] for c in trained["clam_t"].cells} if "clam_t" in trained else ()
+    )
+    protocols = {t.protocol.model_copy(update={"epochs": whole}) for t in trained.values()}
+    rates = [{cell["lr"] for cell in t.cells} for t in trained.values()]
+    departures: dict[str, object] = {
+        f"{study.folds} of {folds} folds": study.folds < folds,
+        f"{epochs} of {whole} epochs": epochs < whole,
+        f"other options for {named}": changed,
+        "fewer temperatures for CLAM-T": 0 < len(temperatures) < len(Grid().temperature),
+        "another training protocol": protocols - {Adam()},
+        "another learning rate": any(set(Grid().lr) - own for own in rates),
+    }
     if cohort.source == "camelyon16":  # the one cohort that is compared with the paper
         encoder = cohort.encoder or study.encoder
-        departures = {
+        departures |= {
             "splits of the user's own": cohort.splits,
             "other tiling": (study.tiling.size, study.tiling.mpp) != (Tiling().size, Tiling().mpp),
             "another encoder": encoder.name != _PUBLISHED_ENCODER or encoder.truncate is False,
         }
-        parts += [what for what, departs in departures.items() if departs]
-    return reduced_run(parts)
+    return reduced_run([what for what, departs in departures.items() if departs])
 
 
 def stand_in(cohort: Cohort) -> str:
@@ -85,7 +88,8 @@ def stand_in(cohort: Cohort) -> str:
 
 def figure_note(study: Slides, cohort: Cohort) -> str:
     kind = "generated slides" if cohort.source == "demo" else stand_in(cohort)
-    return f"{f'{kind.capitalize()}.' * bool(kind)} {reduced(study, cohort)}".strip()
+    note = reduced(study, cohort)
+    return f"{kind.capitalize()}. {note}".strip() if kind else note
 
 
 def figures(study: Slides, cohort: Cohort) -> list[Exhibit]:
@@ -166,10 +170,7 @@ def has_ceiling(study: Slides) -> bool:
 def tables(study: Slides, cohort: Cohort, first_format: bool) -> list[Exhibit]:
     """`first_format` says that the measures are from an archive of the first release."""
     is_16 = cohort.source == "camelyon16"
-    published = (
-        " Published values are for comparison only, and appear for a complete copy of CAMELYON16. "
-        "The paper quotes DSMIL's and TransMIL's slide-level values from the official test set."
-    ) * is_16
+    published = _BESIDE_PUBLISHED if is_16 else ""
     who = "all but Bayes-MIL and Scan" if first_format else "all"
     texts = {
         "table1": (
@@ -193,7 +194,7 @@ def tables(study: Slides, cohort: Cohort, first_format: bool) -> list[Exhibit]:
         ),
         "claims": (
             "Claims: what the paper says of CAMELYON16"
-            + f", put to {stand_in(cohort)}" * cohort.of_tiles,
+            + (f", put to {stand_in(cohort)}" if cohort.of_tiles else ""),
             f"A comparison is won or lost if its paired interval and every seed agree, with "
             f"{interval(study)}. A claim holds if it wins all its comparisons, and does not "
             "hold if it loses one. Claims of localisation take P-AUC both pooled and within "
@@ -208,13 +209,10 @@ def tables(study: Slides, cohort: Cohort, first_format: bool) -> list[Exhibit]:
     files = ["facts.json", "summary.csv", "differences.csv", "maps.csv"]
     if first_format:
         texts["claims"] = (texts["claims"][0], "As archived. These verdicts go by means alone.")
-        files += ["archived_claims.csv"] * is_16
+        files += ["archived_claims.csv"] if is_16 else []
     elif wanted["claims"]:
-        files += [
-            "splits.csv",
-            "contrasts.csv",
-            *["posterior_differences.csv"] * bool(study.variants),
-        ]
+        files += ["splits.csv", "contrasts.csv"]
+        files += ["posterior_differences.csv"] if study.variants else []
     inputs = within(f"slides/{cohort.name}", *files)
     arguments = {"reduced": reduced(study, cohort), "stand_in": stand_in(cohort)}
     return [
@@ -241,14 +239,13 @@ def chapters(study: Slides, cohorts: Sequence[Cohort], first_format: bool) -> li
 def cohort_chapter(study: Slides, cohort: Cohort, first_format: bool) -> Chapter:
     folder = f"slides/{cohort.name}"
     heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]
-    notes = [
-        _REGIONS
-        if cohort.source == "patches" and cohort.region
-        else _SOURCES.get(cohort.source, ""),
-        reduced(study, cohort),
-        f"Each test slide's probability is in {folder}/predictions.csv. Heatmaps, GeoJSON for "
-        f"QuPath and the top patches are in {', '.join(heatmaps)}." * bool(heatmaps),
-    ]
+    of_regions = cohort.source == "patches" and cohort.region
+    notes = [_REGIONS if of_regions else _SOURCES.get(cohort.source, ""), reduced(study, cohort)]
+    if heatmaps:
+        notes.append(
+            f"Each test slide's probability is in {folder}/predictions.csv. Heatmaps, GeoJSON for "
+            f"QuPath and the top patches are in {', '.join(heatmaps)}."
+        )
     files = ("answer", "scores", "predictions", "splits")
     # With `paper_exhibits` the cohort's report is on the page too, and has them.
     found = [] if cohort.paper_exhibits else findings.on_cohort(cohort.name, study.models)

@@ -25,6 +25,8 @@ def swept(points: Sequence[Mapping[str, Any]], differences: Sequence[StrPath]) -
     ]
     frame = pd.concat(frames).sort_values(["lesion_from", "lesion_to", "bags"], kind="stable")
     sides = frame.pop("lesion_from"), frame.pop("lesion_to")
-    names = [f"{a} × {a}" + f" to {b} × {b}" * (a != b) for a, b in zip(*sides, strict=True)]
+    names = [
+        f"{a} × {a}" if a == b else f"{a} × {a} to {b} × {b}" for a, b in zip(*sides, strict=True)
+    ]
     frame.insert(2, "lesion", names)
     return frame.reset_index(drop=True)

@@ -24,7 +24,7 @@ def sweeps(study: Slides, cohorts: Sequence[Cohort]) -> dict[str, list[PcamCohor
             rest = cohort.compose.model_dump_json(include={"side", "seed", "shuffle_labels"})
             families[cohort.path, cohort.labels, rest].append(cohort)
     found = [family for family in families.values() if len(family) > 1]
-    return {"ceiling_gap" + f"_{n}" * (n > 1): family for n, family in enumerate(found, start=1)}
+    return {f"ceiling_gap_{n}" if n > 1 else "ceiling_gap": f for n, f in enumerate(found, start=1)}
 
 
 def points(family: Sequence[PcamCohort]) -> list[dict[str, Any]]:

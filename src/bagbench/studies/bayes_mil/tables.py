@@ -38,10 +38,7 @@ def table1(**given: Any) -> Table:
     study = Study(**given)
     numbers = study["summary"].query("metric in @_PATCH or metric in @_SLIDE")
     numbers = _beside_published(numbers.assign(map="best"), study).drop(columns="map")
-    headings = {
-        metric: _heading(metric) + " (optimistic)" * (metric in _PATCH) for metric in METRICS
-    }
-    return _finished(numbers, _compared(numbers, ["model"], [*_PATCH, *_SLIDE], headings), study)
+    return _finished(numbers, _compared(numbers, ["model"], [*_PATCH, *_SLIDE]), study)
 
 
 def table2(**given: Any) -> Table:
@@ -55,8 +52,7 @@ def table2(**given: Any) -> Table:
             columns=str.capitalize
         )
     numbers = _beside_published(numbers, study)
-    headings = {metric: f"{_heading(metric)} (optimistic)" for metric in _PATCH}
-    return _finished(numbers, _compared(numbers, ["model", "map"], _PATCH, headings), study)
+    return _finished(numbers, _compared(numbers, ["model", "map"], _PATCH), study)
 
 
 def intervals(**given: Any) -> Table:
@@ -132,9 +128,7 @@ def _beside_published(numbers: pd.DataFrame, study: Study) -> pd.DataFrame:
     return numbers.merge(pd.DataFrame(rows, columns=columns), how="left")
 
 
-def _compared(
-    numbers: pd.DataFrame, keys: list[str], metrics: list[str], headings: Mapping[str, str]
-) -> pd.DataFrame:
+def _compared(numbers: pd.DataFrame, keys: list[str], metrics: list[str]) -> pd.DataFrame:
     """A row of our values, and under it a row of the published ones where there are any."""
 
     def ours(row: Row) -> str:
@@ -152,6 +146,7 @@ def _compared(
         both = pd.concat(sources, names=["Values"]).reset_index("Values")
         both = both.iloc[[i + offset for i in range(len(shown)) for offset in (0, len(shown))]]
         shown = both[(both["Values"] == "ours") | (both[metrics] != "").any(axis=1)]
+    headings = {m: f"{_heading(m)} (optimistic)" if m in _PATCH else _heading(m) for m in metrics}
     return shown.rename(columns=headings).reset_index()
 
 

@@ -159,8 +159,8 @@ def _draw(
         for axes, kind in zip(grid[1:], kinds, strict=False):
             scene.draw(axes, scaled[kind], kind)
             add_colour_bar(parts[0], axes, kind)
-            relative = kind != SCORE or not maps.absolute
-            axes.set_title(kinds[kind] + ", scaled to this slide" * (relative and across == 2))
+            says_scaled = across == 2 and (kind != SCORE or not maps.absolute)
+            axes.set_title(f"{kinds[kind]}, scaled to this slide" if says_scaled else kinds[kind])
         for index, patch in enumerate(pixels):
             axes = parts[1].add_subplot(strips, _PATCHES_ACROSS, index + 1, xticks=[], yticks=[])
             axes.imshow(patch)

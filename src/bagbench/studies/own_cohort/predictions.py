@@ -109,12 +109,13 @@ def _unused(folder: str, wanted: Sequence[str], found: Sequence[str]) -> list[st
     unlisted = [
         name for name in names if name not in wanted and not name.startswith(f"{POSTERIOR_MODEL}.")
     ]
-    lacking = [model for model in wanted if model not in found]
-    return [
-        *[f"{folder} has no weights of {', '.join(lacking)}, which is left out."] * bool(lacking),
-        *[f"{folder} also has {', '.join(unlisted)}. To use that, list it in slides.models."]
-        * bool(unlisted),
-    ]
+    warnings = []
+    if lacking := [model for model in wanted if model not in found]:
+        warnings.append(f"{folder} has no weights of {', '.join(lacking)}, which is left out.")
+    if unlisted:
+        others = ", ".join(unlisted)
+        warnings.append(f"{folder} also has {others}. To use that, list it in slides.models.")
+    return warnings
 
 
 def _current(root: Path, model: str) -> Iterator[Path]:

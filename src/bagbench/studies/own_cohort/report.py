@@ -9,6 +9,7 @@ from bagbench.config.registry import entry
 from bagbench.config.slides import Slides
 from bagbench.io.names import encode, number
 from bagbench.report.exhibit import Chapter, Exhibit, within
+from bagbench.studies.bayes_mil.exhibits import interval
 from bagbench.studies.findings import exhibits as findings
 
 _ONCE = "Each bag counts once, by the model that was chosen in the first fold that tests it."
@@ -56,26 +57,18 @@ def question_of(cohort: Cohort) -> str:
 
 
 def _exhibit(
-    cohort: Cohort,
-    kind: str,
-    name: str,
-    text: tuple[str, str],
-    function: str,
-    *files: str,
-    **rest: Any,
+    cohort: Cohort, stem: str, title: str, caption: str, function: str, files: str, **rest: Any
 ) -> Exhibit:
-    inputs = within(f"slides/{cohort.name}", "facts.json", *(f"{file}.csv" for file in files))
-    return Exhibit(
-        f"{kind}/report_{cohort.name}_{name}", *text, f"own_cohort.{function}", inputs, rest
-    )
+    """`stem` is as in `tables/models`, and `files` are the cohort's tables that it reads."""
+    inputs = within(f"slides/{cohort.name}", "facts.json", *(f"{f}.csv" for f in files.split()))
+    stem = stem.replace("/", f"/report_{cohort.name}_")
+    return Exhibit(stem, title, caption, f"own_cohort.{function}", inputs, rest)
 
 
 def _answer(study: Slides, cohort: Cohort) -> Exhibit:
-    files = ("answer", "scores", "splits")
     text = cohort.name, "The score of choosing the model within each fold."
-    return _exhibit(
-        cohort, "texts", "answer", text, "texts.answer", *files, level=study.bootstrap.level
-    )
+    how = "texts.answer", "answer scores splits"
+    return _exhibit(cohort, "texts/answer", *text, *how, level=study.bootstrap.level)
 
 
 def _learning_curve(cohort: Cohort) -> Exhibit:
@@ -83,85 +76,53 @@ def _learning_curve(cohort: Cohort) -> Exhibit:
         "Each model, fitted on nested subsets of the training patients. The validation and test "
         "parts stay whole. A faint dot is a fold and seed, and a line joins their means."
     )
-    text, function = ("Learning curve", caption), "figures.draw_learning_curve"
-    return _exhibit(cohort, "figures", "learning_curve", text, function, "learning_curve")
+    how = "figures.draw_learning_curve", "learning_curve"
+    return _exhibit(cohort, "figures/learning_curve", "Learning curve", caption, *how)
 
 
 def _report(study: Slides, cohort: Cohort) -> Chapter:
     folder, exhibits = f"slides/{cohort.name}", []
     heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]
     trained = [model for model in study.models if not entry(model).fits_itself]
-    intervals = f"{100 * study.bootstrap.level:g}% intervals from {study.bootstrap.draws} resamples"
 
-    def add(kind: str, name: str, title: str, caption: str, *how: str, **rest: Any) -> None:
-        exhibits.append(_exhibit(cohort, kind, name, (title, caption), *how, **rest))
+    def add(*how: str, **arguments: Any) -> None:
+        exhibits.append(_exhibit(cohort, *how, **arguments))
 
-    add(
-        *("tables", "models", "Models"),
-        f"Ranked by validation. The other columns are test scores, with {intervals} that all "
-        "models share. Picking the best of the single models' rows would flatter it.",
-        *("report_tables.models", "answer", "scores", "summary", "differences"),
+    caption = (
+        f"Ranked by validation. The other columns are test scores, with {interval(study)} that all "
+        "models share. Picking the best of the single models' rows would flatter it."
     )
+    files = "answer scores summary differences"
+    add("tables/models", "Models", caption, "report_tables.models", files)
     exhibits += findings.on_cohort(cohort.name, study.models)
-    add(
-        "texts",
-        "cohort",
-        "The cohort",
-        "Who is in it.",
-        "texts.cohort",
-        "slides",
-        folder=folder,
-        heatmaps=heatmaps,
-    )
-    add(
-        "tables",
-        "splits",
-        "Splits",
-        f"Labels are counted by {cohort.unit}.",
-        "report_tables.splits",
-        "splits",
-    )
+    places = {"folder": folder, "heatmaps": heatmaps}
+    add("texts/cohort", "The cohort", "Who is in it.", "texts.cohort", "slides", **places)
+    caption = f"Labels are counted by {cohort.unit}."
+    add("tables/splits", "Splits", caption, "report_tables.splits", "splits")
     for name in cohort.kind.figures:
-        add(
-            "figures",
-            name,
-            *_BY_TASK[name],
-            f"task_figures.draw_{name}",
-            "scores",
-            "answer",
-            "predictions",
-        )
+        function = f"task_figures.draw_{name}"
+        add(f"figures/{name}", *_BY_TASK[name], function, "scores answer predictions")
     if trained:
-        add(
-            *("figures", "training", "Training curves"),
-            f"A line for each fold and seed, in its chosen grid cell. The loss is "
-            f"{cohort.kind.misfit_name}.",
-            *("figures.draw_training", "training"),
-            models=trained,
+        caption = (
+            "A line for each fold and seed, in its chosen grid cell. The loss is "
+            f"{cohort.kind.misfit_name}."
         )
-    exhibits += [_learning_curve(cohort)] * bool(study.sizes)
-    add(
-        *("tables", "errors", "The worst errors"),
-        f"Of each fold's chosen model, on test bags. The error is {cohort.kind.error_name}.",
-        *("report_tables.errors", "scores", "predictions"),
-    )
-    add(
-        *(
-            "texts",
-            "methods",
-            "Methods",
-            "Made from the settings.",
-            "texts.methods",
-            "slides",
-            "splits",
-        ),
-        models=study.models,
-        protocols=_protocols(study, trained),
-        seeds=len(study.seeds),
-        intervals=intervals,
-    )
-    files = [f"{folder}/{name}.csv" for name in ("answer", "scores", "predictions", "splits")]
-    return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
+        function = "figures.draw_training"
+        add("figures/training", "Training curves", caption, function, "training", models=trained)
+    if study.sizes:
+        exhibits.append(_learning_curve(cohort))
+    caption = f"Of each fold's chosen model, on test bags. The error is {cohort.kind.error_name}."
+    add("tables/errors", "The worst errors", caption, "report_tables.errors", "scores predictions")
+    methods = {
+        "models": study.models,
+        "protocols": _protocols(study, trained),
+        "seeds": len(study.seeds),
+        "intervals": interval(study),
+    }
+    caption = "Made from the settings."
+    add("texts/methods", "Methods", caption, "texts.methods", "slides splits", **methods)
+    tables = [f"{folder}/{name}.csv" for name in ("answer", "scores", "predictions", "splits")]
+    return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, tables + heatmaps)
 
 
 def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:
@@ -178,7 +139,9 @@ def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:
             f"batch size {adam.batch_size}",
             *(f"{k} {v}" for k, v in training.spec.options.items() if v != defaults.get(k)),
         ]
-        how = f"by Adam ({', '.join(settings)}){' on standardised features' * adam.standardise}"
+        how = f"by Adam ({', '.join(settings)})"
+        if adam.standardise:
+            how += " on standardised features"
         alike[how, adam].append(model)
     return [[group, how, adam.model_dump()] for (how, adam), group in alike.items()]
 
@@ -200,5 +163,5 @@ def _comparisons(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
         },
         {"cohorts": [cohort.name for cohort in cohorts]},
     )
-    exhibits = [table] * any(asked.count(question) > 1 for question in asked)
+    exhibits = [table] if any(asked.count(question) > 1 for question in asked) else []
     return [Chapter("Cohorts compared", ("slides",), [], exhibits, ["slides/comparisons.csv"])]

@@ -73,15 +73,8 @@ def errors(**files: Any) -> Table:
     results = Results(**files)
     runs = results.chosen_tests.groupby(["fold", "seed"])
     judged = pd.concat(results.task.errors(run) for _, run in runs).drop_duplicates("slide_id")
-    columns = [
-        "slide_id",
-        *["case_id"] * results.facts.has_patients,
-        "fold",
-        "truth",
-        "answer",
-        "error",
-    ]
-    numbers = judged.nlargest(_WORST, "error")[columns]
+    ids = ["slide_id", "case_id"] if results.facts.has_patients else ["slide_id"]
+    numbers = judged.nlargest(_WORST, "error")[[*ids, "fold", "truth", "answer", "error"]]
     names = {"slide_id": "Slide", "case_id": "Patient"}
     return numbers, numbers.rename(columns=lambda name: names.get(name, name.capitalize()))
 

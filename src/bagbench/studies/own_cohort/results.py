@@ -23,15 +23,8 @@ class Results:
         self.primary = self.task.metrics[self.task.primary]
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        text = [
-            "slide_id",
-            "case_id",
-            "group",
-            "note",
-            "reason",
-            *["predicted"] * self.task.has_classes,
-        ]
-        return read_csv(self._files[name], text)
+        text = ["slide_id", "case_id", "group", "note", "reason"]
+        return read_csv(self._files[name], [*text, "predicted"] if self.task.has_classes else text)
 
     def of_models(self, name: str, models: Sequence[str]) -> pd.DataFrame:
         table = self[name]

@@ -85,7 +85,7 @@ def draw_confusion(outputs: Sequence[StrPath], **files: Any) -> None:
                 "white" if shares[cell] > 0.55 else "black",
             )
             axes.text(cell[1], cell[0], text, ha="center", va="center", color=colour, fontsize=7)
-        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 8))
+        axes.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 8 else 0)
         axes.set_yticks(range(len(names)), names)
         axes.set(xlabel="Predicted", ylabel="True", title=results.chosen_label)
         axes.grid(visible=False)

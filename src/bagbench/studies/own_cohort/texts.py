@@ -10,6 +10,7 @@ from bagbench.config.registry import FLOOR
 from bagbench.config.slides import Adam
 from bagbench.report.privacy import shared_sentences
 from bagbench.report.tables import with_interval
+from bagbench.report.words import listed
 from bagbench.studies.own_cohort.results import Results, lead_in
 
 
@@ -41,7 +42,7 @@ def headline(results: Results, level: float) -> str:
             f"{row['note']}."
         )
     if count > 1:
-        lines.append(f"Validation chose {_listed(picks)} of the {times.sum()} runs.")
+        lines.append(f"Validation chose {listed(picks)} of the {times.sum()} runs.")
     floor = f"the linear floor, {results.label(FLOOR)} on mean features"
     if pd.isna(row["lead"]):
         lines.append(f"There is no linear floor to compare with. Add `{FLOOR}` to `models`.")
@@ -63,7 +64,7 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
     good = slides[slides["status"] == "ok"]
     used = good[good["label"].notna()]
     bags = used.drop_duplicates("case_id") if facts.unit == "patient" else used
-    whose = f" of {used['case_id'].nunique()} patients" * facts.has_patients
+    whose = f" of {used['case_id'].nunique()} patients" if facts.has_patients else ""
     left_out = {
         "have no label for this task": len(good) - len(used),
         "are bad": len(slides) - len(good),
@@ -73,8 +74,9 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
         f"patches of {used['width'].iloc[0]:g} features.",
         f"By {facts.unit}: {results.task.count(bags['label'].tolist())}.",
         *(f"Left out: {count} that {why}." for why, count in left_out.items() if count),
-        *["No patients are known, so splits and intervals go by slide."] * (not facts.has_patients),
     ]
+    if not facts.has_patients:
+        lines.append("No patients are known, so splits and intervals go by slide.")
     where = f"Each bag's answer is in {folder}/predictions.csv."
     if heatmaps:
         made = (
@@ -108,26 +110,29 @@ def methods(
         f"The cohort was split ({facts.split}) into {parts['train']:.0%} training, "
         f"{parts['val']:.0%} validation and {parts['test']:.0%} test {facts.cases}.",
         f"We {'compared' if len(models) > 1 else 'fitted'} "
-        f"{_listed([results.label(model) for model in models])}.",
-        *[
-            f"The linear floor was L2-penalised {_in_a_sentence(task.linear_name)} regression on "
-            f"each bag's standardised mean features."
-        ]
-        * (FLOOR in models),
-        *(
-            f"{_listed([results.label(model) for model in group])} minimised {task.objective}, "
-            f"{how} {_budget(Adam(**adam), sizes)}."
-            for group, how, adam in protocols
-        ),
-        *["Training drew every class equally often, so probabilities are for balanced classes."]
-        * (task.has_classes and any(adam["balanced"] for *_, adam in protocols)),
-        "In each fold, the validation loss chose the epoch and the hyperparameters."
-        * bool(protocols),
-        f"Each fold's validation {_in_a_sentence(results.primary.name)} chose its model."
-        * (len(models) > 1),
-        f"Test scores are means over the folds{f' and {seeds} seeds' * (seeds > 1)}, with "
-        f"{intervals} of the test {facts.groups}, which all models shared.",
+        f"{listed([results.label(model) for model in models])}.",
     ]
+    if FLOOR in models:
+        lines.append(
+            f"The linear floor was L2-penalised {_in_a_sentence(task.linear_name)} regression on "
+            "each bag's standardised mean features."
+        )
+    for group, how, adam in protocols:
+        names, budget = listed([results.label(m) for m in group]), _budget(Adam(**adam), sizes)
+        lines.append(f"{names} minimised {task.objective}, {how} {budget}.")
+    if task.has_classes and any(adam["balanced"] for *_, adam in protocols):
+        lines.append(
+            "Training drew every class equally often, so probabilities are for balanced classes."
+        )
+    if protocols:
+        lines.append("In each fold, the validation loss chose the epoch and the hyperparameters.")
+    if len(models) > 1:
+        metric = _in_a_sentence(results.primary.name)
+        lines.append(f"Each fold's validation {metric} chose its model.")
+    lines.append(
+        f"Test scores are means over the folds{f' and {seeds} seeds' if seeds > 1 else ''}, with "
+        f"{intervals} of the test {facts.groups}, which all models shared."
+    )
     if facts.version < 3:
         lines.append("As archived, each single model's intervals are percentiles, by patient.")
     elif together := [metric.name for metric in task.metrics.values() if metric.pooled]:
@@ -136,7 +141,7 @@ def methods(
         "The intervals allow for folds that share training data. Those of single models have no "
         "correction for the number of comparisons."
     )
-    return [" ".join(filter(None, lines))]
+    return [" ".join(lines)]
 
 
 def _budget(adam: Adam, sizes: Iterable[int]) -> str:
@@ -152,7 +157,3 @@ def _budget(adam: Adam, sizes: Iterable[int]) -> str:
 
 def _in_a_sentence(name: str) -> str:
     return re.sub("^(Logistic|Ridge|Macro)", lambda word: word[0].lower(), name)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

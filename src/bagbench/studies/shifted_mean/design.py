@@ -10,6 +10,7 @@ from bagbench.config.registry import ModelSpec, entry, label_of
 from bagbench.config.root import Config
 from bagbench.config.synthetic import Comparison, Grid, Sgd, ShiftedMean, Synthetic
 from bagbench.io.names import Cell, encode, number, pack_name
+from bagbench.report.words import listed
 
 SMOKE_STEPS = 1000  # the fewest steps that any published fit took
 FAR = 0.02  # from a published AUROC, for a point to be listed
@@ -155,5 +156,4 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 def in_words(models: Iterable[str]) -> str:
     """Each model's label once, as a sentence lists them."""
-    labels = [label_of(model) for model in dict.fromkeys(models)]
-    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
+    return listed([label_of(model) for model in dict.fromkeys(models)])

@@ -144,15 +144,15 @@ def _agreement(plan: SyntheticPlan) -> list[Exhibit]:
             )
         )
     if budgets:
-        files = ["summary.csv", "scores.csv", *["replicates.csv"] * bool(plan.replicates)]
+        files = ["summary.csv", "scores.csv", *(["replicates.csv"] if plan.replicates else [])]
         found.append(
             Exhibit(
                 "tables/synthetic_far_points",
                 f"Far points: each one over {FAR} from its published value",
                 "Another seed draws other training bags and first weights, and meets the same "
-                "test bags. The range of k such runs spans one more only k − 1 times in k + 1, so "
-                "a single “no” is weak evidence of a real difference. Replicates enter no curve, "
-                "verdict or median.",
+                "test bags. One more run falls within the range of k such runs with a chance of "
+                "only (k − 1)/(k + 1), so a single “no” is weak evidence of a real difference. "
+                "Replicates enter no curve, verdict or median.",
                 "shifted_mean.agreement.far_points",
                 within("synthetic", *files),
             )
@@ -260,7 +260,7 @@ def chapter(plan: SyntheticPlan) -> Chapter:
     files = within("synthetic", "summary.csv", "differences.csv", "handcrafted.csv")
     given = files, {"comparable": not plan.other_data}
     caveat = _note(plan, [run for run in plan.runs if "budget" in run])
-    kept = ["scores", "summary", "differences", *["replicates"] * bool(plan.replicates)]
+    kept = ["scores", "summary", "differences", *(["replicates"] if plan.replicates else [])]
     return Chapter(
         "Shifted Mean MIL",
         ("synthetic",),

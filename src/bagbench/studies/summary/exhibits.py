@@ -38,21 +38,14 @@ def _on_study(folder: str, plan: SyntheticPlan) -> Exhibit:
 
 
 def _on_cohort(study: Slides, cohort: Cohort) -> Exhibit:
-    kind = stand_in(cohort)
-    source = _DRAWN if cohort.source == "demo" else f"The bags are {kind}." * bool(kind)
-    files = (
-        "facts.json",
-        "answer.csv",
-        "scores.csv",
-        "summary.csv",
-        "differences.csv",
-        "splits.csv",
-    )
+    source = f"The bags are {stand_in(cohort)}." if cohort.of_tiles else ""
+    caveats = [_DRAWN if cohort.source == "demo" else source, reduced(study, cohort)]
+    tables = [f"{name}.csv" for name in ("answer", "scores", "summary", "differences", "splits")]
     return Exhibit(
         f"texts/summary_slides_{cohort.name}",
         f"Slides of the cohort '{cohort.name}'",
         "Which model leads, and by how much.",
         "summary.texts.on_cohort",
-        within(f"slides/{cohort.name}", *files),
-        {"level": study.bootstrap.level, "caveats": [source, reduced(study, cohort)]},
+        within(f"slides/{cohort.name}", "facts.json", *tables),
+        {"level": study.bootstrap.level, "caveats": caveats},
     )

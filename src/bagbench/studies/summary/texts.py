@@ -9,7 +9,9 @@ from bagbench.config.registry import FLOOR, label_of
 from bagbench.config.synthetic import PAPER_MODELS
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
+from bagbench.report.exhibit import reduced_run
 from bagbench.report.tables import with_interval
+from bagbench.report.words import counted
 from bagbench.studies.own_cohort.results import Results
 from bagbench.studies.own_cohort.texts import headline
 
@@ -22,8 +24,8 @@ def on_study(summary: StrPath, differences: StrPath, delta: float, level: float)
     fits = table[table["model"] != "bayes"]
     points = len(fits.drop_duplicates(["n", "delta"]))
     lines = [
-        f"{_count(fits['model'].nunique(), 'model')} ran, at up to {_count(points, 'point')} of "
-        f"training set size N and shift Δ, with {_count(fits['seeds'].max(), 'seed')}."
+        f"{counted(fits['model'].nunique(), 'model')} ran, at up to {counted(points, 'point')} of "
+        f"training set size N and shift Δ, with {counted(fits['seeds'].max(), 'seed')}."
     ]
     trained = fits[fits["budget"] != "smoke"]
     if trained.empty:
@@ -50,22 +52,21 @@ def on_study(summary: StrPath, differences: StrPath, delta: float, level: float)
     span = f"is {gap(closest)}" if len(gaps) == 1 else f"is from {gap(closest)} to {gap(furthest)}"
     lines.append(
         f"At N = {n:,} and Δ = {shift:g}, the Bayes estimator has a test AUROC of {ceiling:.3f}. "
-        f"The gap to it {span}{f', with {100 * level:g}% intervals' * one_seed}."
+        f"The gap to it {span}{f', with {100 * level:g}% intervals' if one_seed else ''}."
     )
     papers = [model for model in gaps.index if model in PAPER_MODELS]
     if papers and papers[0] not in (closest, furthest):
         lines.append(f"Among the paper's models, the smallest gap is {gap(papers[0])}.")
-    smoke = [model for model in fits["model"].unique() if model not in set(trained["model"])]
-    absent = [model for model in trained["model"].unique() if model not in gaps]
-    lines += [f"Left out as smoke runs: {_labels(smoke)}."] * bool(smoke)
-    lines += [f"Not trained at that point: {_labels(absent)}."] * bool(absent)
+    if smoke := [model for model in fits["model"].unique() if model not in set(trained["model"])]:
+        lines.append(f"Left out as smoke runs: {_labels(smoke)}.")
+    if absent := [model for model in trained["model"].unique() if model not in gaps]:
+        lines.append(f"Not trained at that point: {_labels(absent)}.")
     short = [
         f"{count} of the {len(here)} models compared had {words}"
         for budget, words in _SHORTFALLS.items()
         if (count := (here["budget"] == budget).sum())
     ]
-    lines += [f"Reduced run: {'; '.join(short)}."] * bool(short)
-    return [" ".join(lines)]
+    return [" ".join([*lines, reduced_run(short)]).strip()]
 
 
 def on_cohort(level: float, caveats: Sequence[str], **files: Any) -> list[str]:
@@ -88,7 +89,7 @@ def on_cohort(level: float, caveats: Sequence[str], **files: Any) -> list[str]:
                 f"{name(last['model'])} is last with {last['mean']:.3f}."
             )
             behind = [row["model"] for row in rows[len(tied) :]]
-            others = dict.fromkeys([behind[0], *[FLOOR] * (FLOOR in behind)])
+            others = [behind[0], FLOOR] if FLOOR in behind[1:] else behind[:1]
             leads = ", and ".join(_lead(results, first["model"], other) for other in others)
             lines.append(
                 f"It is ahead {leads}. The test bags chose this leader, which flatters it."
@@ -106,12 +107,8 @@ def on_cohort(level: float, caveats: Sequence[str], **files: Any) -> list[str]:
 def _lead(results: Results, model: str, other: str) -> str:
     table = results["differences"].set_index(["model", "other", "metric"])
     row = table.to_dict("index")[model, other, results.task.primary]
-    doubt = ", which may be chance" * (row["low"] <= 0)
+    doubt = ", which may be chance" if row["low"] <= 0 else ""
     return f"of {results.label(other)} by {with_interval(row, 'difference', 'z.3f')}{doubt}"
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * int(count != 1)}"
 
 
 def _labels(models: Iterable[str]) -> str:
