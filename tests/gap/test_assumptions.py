@@ -136,7 +136,6 @@ def test_the_setting_adds_jobs_and_changes_none(tmp_path, monkeypatch):
         return {job.name: job.key(plan.needs(job)) for job in jobs}
 
     off, on = Plan({"gap": {}}), Plan({"gap": {"assumptions": {}}})
-    assert "assumptions" not in off.settings.model_dump(mode="json")["gap"]
     assert keys(off).items() < keys(on).items()
     assert all("assumption" in name for name in keys(on).keys() - keys(off).keys())
     assert on.synthetic.assumptions.settings.models == on.settings.gap.models

@@ -134,7 +134,7 @@ def _patients_of_cases(table: Table, cases: int) -> int:
 
 
 def in_words(table: Table, where: Mapping[str, int]) -> str:
-    """It names no folder, since it is stored with the results."""
+    """A sentence on each column's role. It is stored with the results, so it has no path."""
     files = " and ".join(Path(name).name for name in table.name.split(" and "))
     parts = (
         f"`{table.header[where[role]]}` {verb}" for role, verb in _MEANS.items() if role in where
@@ -149,6 +149,6 @@ def column_named(names: Sequence[str], wanted: str) -> list[int]:
 
 
 def _grouping(table: Table, column: int) -> tuple[int, ...]:
-    """The same for two columns that say the same in other words."""
+    """A key that is equal for two columns that group the rows alike, whatever their values."""
     seen: dict[str, int] = {}
     return tuple(seen.setdefault(fold(row.cell(column)), len(seen)) for row in table.rows)

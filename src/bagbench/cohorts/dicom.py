@@ -35,7 +35,7 @@ def find_series(files: Sequence[Source]) -> Iterator[tuple[str, Source]]:
 
 
 def _identify(path: str) -> tuple[str, ...]:
-    """Empty text for a file that is damaged, which the slide's own job reports."""
+    """The file's identifiers. They are empty if it is damaged, which the slide's job reports."""
     from pydicom import dcmread
     from pydicom.errors import BytesLengthException, InvalidDicomError
 

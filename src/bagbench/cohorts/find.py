@@ -72,7 +72,7 @@ def take_inventory(
 
 
 def shared_inventory(cohort: Cohort, owner: Cohort, found: Inventory) -> Inventory:
-    """The inventory of a cohort that has the bags of `owner`, whose own is `found`."""
+    """The inventory of a cohort with `bags_of`. `found` is that of the bags' `owner`."""
     problems: list[str] = []
     with gathering(f"the cohort '{cohort.name}' cannot be read", problems):
         if cohort.takes_any_task:
@@ -135,7 +135,7 @@ def _checked(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory
 
 
 def has_labels(cohort: Cohort) -> bool:
-    """Whether the source or the label table has labels. If not, the files may."""
+    """Whether the source or the label table gives labels. If not, feature files still may."""
     if cohort.is_public:
         return True
     try:
@@ -154,7 +154,7 @@ def tiling_of(slide: Slide, cohort: Cohort, tiling: Tiling) -> dict[str, Any]:
 
 
 def placing_of(slide: Slide, cohort: FeaturesCohort) -> dict[str, Any]:
-    """What the config adds to a file of features. A bare array never counts in µm."""
+    """The config's settings for a feature file's positions. Those of bare arrays are in pixels."""
     in_pixels = slide.file is None or suffix_of(slide.file) in (".npy", ".pt")
     mpp = None if in_pixels else slide.mpp or cohort.mpp
     return {"step": cohort.patch_step, "side": cohort.patch_side, "mpp": mpp}
@@ -237,7 +237,7 @@ def _with_positive(cohort: Cohort, found: Inventory, problems: list[str]) -> Inv
 
 
 def _unnamed_patients(found: Inventory, cohort: Cohort) -> Iterator[str]:
-    """Asks where the ids seem to know of patients whom a split could divide."""
+    """Problems where ids look like several slides of one patient, and no patient is named."""
     groups = {  # a region's `case_id` is its slide
         s.case_id if s.case_id in found.caseless else s.id: s.columns.get(
             cohort.group_by, s.case_id

@@ -21,7 +21,7 @@ class Folds:
     recipes: list[Recipe]
     description: str  # for tables
     resampled: str  # what intervals resample: the groups, but never a part of a patient
-    sizes: list[int]  # of the learning curve, but for those that some fold has too few patients for
+    sizes: list[int]  # those of the learning curve for which every fold has enough patients
 
 
 def plan_folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:

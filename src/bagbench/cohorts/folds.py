@@ -1,4 +1,4 @@
-"""Folds on disk. A fit depends on its fold's file alone, so the file vouches for the bags."""
+"""Folds on disk. A fold's file has its bags' digests, so a fit need depend on no other."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -58,7 +58,7 @@ def describe_features(slides: pd.DataFrame, bags: Mapping[str, StrPath]) -> dict
 
 
 def fold_of(slides: pd.DataFrame, recipe: Recipe) -> Fold:
-    """Twins come to light only after planning, so a given split is checked once more."""
+    """Split the slides. A given split is checked again, as planning cannot see duplicate bags."""
     known = [field for field in Member._fields if field in slides]
     members = [Member(*row) for row in slides[known].to_numpy()]
     given = recipe.listed(members)

@@ -28,7 +28,7 @@ class Source:
         if self.member is None:
             return Path(self.path).open("rb")
         with zipfile.ZipFile(self.path) as archive:
-            return archive.open(self.member)  # which keeps the zip open for as long as it is
+            return archive.open(self.member)  # the zip stays open until the member is closed
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ class Inventory:
     task: Task = TWO_CLASSES
     column: str = "label"  # the table's own name for the label, or for the time
     headers: Mapping[str, str] = field(default_factory=dict)  # of the column that has each role
-    has_patients: bool = True  # if not, each slide stands for its own
-    caseless: frozenset[str] = frozenset()  # the slides of whose patient nothing is said
+    has_patients: bool = True  # if not, each slide counts as a patient
+    caseless: frozenset[str] = frozenset()  # the slides whose patient is not given
     unlisted: frozenset[str] = frozenset()  # bags of another cohort that its own table leaves out
     has_positions: bool = True
-    positive_is_guessed: bool = False  # whether nothing says which of two classes holds something
+    positive_is_guessed: bool = False  # whether nothing says which class is positive
     benchmark: str | None = None  # "camelyon16" or "camelyon17", for a complete copy
     label_files: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    interpretation: tuple[str, ...] = ()  # how its files were read, for the user to check
+    interpretation: tuple[str, ...] = ()  # sentences on how its files were read
     features: tuple[str, ...] = ()  # their names, in a table of instances
 
     @cached_property

@@ -102,10 +102,9 @@ def read_labels(
             slideless += 1
         elif entry.label:
             problems.append(f"{table.name}, row {row.number}: a label has no slide id. Add the id.")
-    interpretation = [
-        in_words(table, where),
-        *[f"{slideless} rows have no slide."] * bool(slideless),
-    ]
+    interpretation = [in_words(table, where)]
+    if slideless:
+        interpretation.append(f"{slideless} rows have no slide.")
     return Labels(entries, {role: table.header[c] for role, c in where.items()}, interpretation)
 
 

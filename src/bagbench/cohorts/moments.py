@@ -1,4 +1,4 @@
-"""A cohort's features as a whole, by which those of another encoder are known."""
+"""Summary statistics of a cohort's features, which reveal features from another encoder."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_FARTHER, _LARGER = 1.25, 2.5  # than any training bag: in standard deviations, and as a factor
-_FEWEST = 8  # features, and training bags, that a pattern of means can be told from
-_FAINT = 0.2  # a smaller shift is none, and a weaker correlation is no pattern
+# How far beyond every training bag new features may lie: in standard deviations, and as a factor.
+_FARTHER, _LARGER = 1.25, 2.5
+_FEWEST = 8  # features, and training bags, needed to compare patterns of means
+_FAINT = 0.2  # shifts and correlations below this are ignored
 
 
 def moments_of(bags: Iterable[Array]) -> dict[str, Any]:
@@ -33,8 +34,9 @@ def moments_of(bags: Iterable[Array]) -> dict[str, Any]:
 def unlike(trained: Mapping[str, Any], bags: Iterable[Array]) -> str:
     """How the bags' features differ grossly from those with these moments, or "" if they do not.
 
-    Each encoder has its own pattern of high and low features, which other tissue keeps in part and
-    another encoder not at all. A few slides, or a slight shift, need show less of it.
+    Each encoder has its own pattern of high and low feature means. Other tissue keeps a part of
+    that pattern, and another encoder none of it. Less agreement is required of a few slides, or of
+    features that have shifted only slightly.
     """
     means, squares = _by_bag(bags)
     mean, size = means.mean(axis=0), np.sqrt(squares).mean()

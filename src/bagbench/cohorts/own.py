@@ -115,7 +115,7 @@ def own_inventory(
 
 
 def _written(entry: Entry, missing: Sequence[str]) -> Written:
-    """Without the cells that mean no value. Beside a time, a status of 0 or 1 is never one."""
+    """An entry's label and time, blank where they are `missing`. A status of 0 or 1 never is."""
     codes = set(map(class_key, missing))
     is_status = entry.time and class_key(entry.label) in ("0", "1")
     label = "" if class_key(entry.label) in codes and not is_status else entry.label
@@ -172,7 +172,7 @@ def _patients(
     table: str,
     problems: list[str],
 ) -> tuple[Patients, frozenset[str]]:
-    """The patients, and the slides of which nothing says whose they are."""
+    """Each slide's patient, and the slides whose patient is not given."""
     written, named = (
         {name: entry.case_id for name, entry in entries.items()},
         cohort.columns.case_id,

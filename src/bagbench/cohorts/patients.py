@@ -1,4 +1,4 @@
-"""Whose slide is whose. A patient who is taken for two can be in training and test at once."""
+"""Each slide's patient. One who is taken for two patients could be in training and test."""
 
 import re
 from collections import defaultdict
@@ -19,7 +19,7 @@ class Patients(NamedTuple):
 
 
 def patient_key(case: str) -> str:
-    """The same for `P1` and `p1`, and for what a spreadsheet makes of `007`."""
+    """A key that is equal for `P1` and `p1`, and for `007` and a spreadsheet's `7`."""
     return re.sub(r"^0*(\d+)(?:[.,]0)?$", r"\1", fold(case).removeprefix("'"))
 
 

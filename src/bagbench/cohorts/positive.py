@@ -1,4 +1,4 @@
-"""Which of two classes holds something to find, where the config does not say."""
+"""Which of two classes is the positive one, where the config does not say."""
 
 from collections.abc import Callable
 from dataclasses import replace

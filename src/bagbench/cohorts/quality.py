@@ -1,4 +1,4 @@
-"""Which bags are fit to train on, judged from the bag files alone."""
+"""Quality control: which bags can be trained on, judged from the bag files alone."""
 
 from collections import Counter
 from collections.abc import Mapping

@@ -16,11 +16,11 @@ from bagbench.cohorts.twins import Array, features_in, find_twins
 from bagbench.io.atomic import StrPath
 from bagbench.io.formats import read_frame, write_frame
 
-_FEWEST_VALUES = 12  # with fewer, two bags may agree by chance, and a digest could be worked back
+_FEWEST_VALUES = 12  # with fewer, two bags may agree by chance, and a digest could be reversed
 
 
 def digests_of(features: Array) -> list[str]:
-    """The same for a bag in any order of its rows. One of them survives each half precision."""
+    """Digests that ignore the order of the rows. Each kind of half precision leaves one intact."""
     if len(np.unique(features[:1000])) < _FEWEST_VALUES:
         return []
     bits = np.ascontiguousarray(features + np.float32(0)).view(np.uint32)  # -0.0 becomes 0.0
@@ -53,7 +53,7 @@ def write_description(path: StrPath, files: Mapping[str, StrPath]) -> None:
 
 
 def training_details(description: StrPath, fold: pd.DataFrame) -> dict[str, Any]:
-    """What chosen weights keep of their cohort, from which no slide or patient can be read."""
+    """What a model's weights store about its training bags. It names no slide or patient."""
     slides, details = read_frame(description, "fold")
     used = slides["slide_id"].isin(fold.loc[fold["part"] != "test", "slide_id"])
     digests = " ".join(slides.loc[used, "digests"]).split()

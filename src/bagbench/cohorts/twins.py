@@ -1,4 +1,4 @@
-"""Bags with equal features. They are one patient, whatever their ids and their table say."""
+"""Duplicate bags, or twins: those with equal features. They count as one patient."""
 
 import logging
 import math
@@ -21,8 +21,8 @@ Twins = Sequence[Sequence[str]]
 
 _ROUNDING = 2**-8  # the relative error of bfloat16, the coarsest type that features are saved in
 _NOISE = 0.002  # of a feature's range, as between the results of two GPUs
-_BY_CHANCE = 1e-3  # how often a cohort may have twins found in it that are none
-_ROWS, _BAGS, _COLUMNS = 16, 200, 32  # how many of each are looked at, where not all are
+_BY_CHANCE = 1e-3  # the accepted chance of finding false twins in a cohort
+_ROWS, _BAGS, _COLUMNS = 16, 200, 32  # sample sizes, where there are more
 
 _log = logging.getLogger(__name__)
 
@@ -79,7 +79,7 @@ def as_one_patient(slides: pd.DataFrame, twins: Twins) -> pd.DataFrame:
 def checked_twins(
     slides: pd.DataFrame, files: Mapping[str, StrPath], cohort: StrPath
 ) -> list[list[str]]:
-    """The twins among a table's sound slides. They are named, and refused if they disagree."""
+    """The twins among a table's good slides. It logs them, and refuses those that disagree."""
     twins = find_twins({slide: files[slide] for slide in slides["slide_id"]})
     labels = slides.set_index("slide_id").filter(["label", "time"]).dropna(subset="label")
     named = [" = ".join(same) for same in twins]
@@ -105,7 +105,7 @@ def _some(features: Array) -> Array:
 def _candidates(
     slides: Sequence[str], load: Callable[[str], Array]
 ) -> Iterator[tuple[tuple[str, str], Array]]:
-    """Each bag with the most similar earlier one, if they are near; and how near is equal."""
+    """Pairs of a bag and the most similar earlier one, if near; and the tolerance for equality."""
     measures = np.min, np.max, partial(np.mean, dtype=float)
     outlines = np.array([[f(bag, axis=0) for f in measures] for bag in map(load, slides)])
     low, high = outlines[:, 0].min(axis=0), outlines[:, 1].max(axis=0)
@@ -119,10 +119,11 @@ def _candidates(
 
 
 def _log_chance(rows: Array, gap: Array, others: Array) -> float:
-    """That an unrelated bag would hold all these rows, judged by the rows of `others`.
+    """The log probability that an unrelated bag would hold all these rows, judged by `others`.
 
-    A row is as likely as its values are together, or as it is common. Features may be correlated,
-    so one that is only nearly equal never counts as rarer than one in a thousand.
+    A row's probability is estimated from its single values, or from how often the whole row occurs.
+    Features may be correlated, so a row that is only nearly equal never counts as rarer than one in
+    a thousand.
     """
     total = math.lgamma(len(rows) + 1)  # they may come in any order
     for row in rows:

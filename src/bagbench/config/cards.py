@@ -16,7 +16,7 @@ class Card:
     resize: tuple[int, str, int]  # to this side, with this filter, and then the centre of this side
     pool: str | None = None
     normalisation: tuple[tuple[float, ...], tuple[float, ...]] = IMAGENET
-    needs_arguments: bool = True  # whether timm cannot build it rightly from its hub name alone
+    needs_arguments: bool = True  # whether timm needs more than its hub name to build it correctly
 
 
 _VIT = {"img_size": 224, "init_values": 1e-5, "dynamic_img_size": True}

@@ -46,7 +46,7 @@ class ModelOverride(Section):
 
     @model_serializer
     def _only_what_was_set(self) -> dict[str, Any]:
-        """With its defaults filled in, an override would replace settings that it leaves alone."""
+        """Dump only what was given. Read again, the defaults would override settings too."""
         return {
             key: value.model_dump(exclude_unset=True) if isinstance(value, Section) else value
             for key, value in self

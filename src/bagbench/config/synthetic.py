@@ -96,7 +96,7 @@ class Handcrafted(Section):
 
 
 class Points(Section):
-    """Every combination of the models, sizes and shifts."""
+    """Runs to repeat: every combination of these models, sizes and shifts."""
 
     models: Distinct[ModelName] = Field(min_length=1, description="The models to train again.")
     n: Distinct[TrainingSize] | None = Field(

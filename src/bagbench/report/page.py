@@ -86,7 +86,7 @@ def _with_content(
 
 
 def _hides(exhibit: Mapping[str, Any], private: set[str]) -> bool:
-    """Whether a table may be of a private cohort. One that reads no facts may be of any."""
+    """Whether a table may be about a private cohort. One without `facts` may be about any."""
     facts = exhibit.get("inputs", {}).get("facts")
     return Path(facts).parent.name in private if isinstance(facts, str) else bool(private)
 

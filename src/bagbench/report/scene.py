@@ -144,9 +144,9 @@ class Scene:
 
 
 def colour_scale(kind: str) -> ScalarMappable:
-    """Scores go by their square root: under SDPR a lesion may have 0.1, ten times the rest.
+    """Scores are coloured by their square root, since under SDPR a lesion may score only 0.1.
 
-    Percentiles go by the logarithm of the share above them, since lesions are rare.
+    Percentiles are coloured by the logarithm of the share above them, since lesions are rare.
     """
     if kind == PERCENTILE:
         there_and_back = (lambda p: -np.log10(np.maximum(1 - p, 1e-9)), lambda v: 1 - 10.0**-v)

@@ -23,7 +23,7 @@ def synthetic_scores(folder: Path, delta: float) -> str:
 
 
 def cohort_scores(folder: Path, level: float) -> str:
-    """Each model's, and then the headline."""
+    """A table of each model's scores, and then the cohort's headline."""
     files = {name: folder / f"{name}.csv" for name in ("answer", "scores", "summary", "splits")}
     results = Results(folder / "facts.json", **files)
     scores = results["summary"].set_index(["model", "metric"]).to_dict("index")

@@ -61,7 +61,7 @@ class Encoder:
 
 @contextmanager
 def _offline() -> Iterator[None]:
-    """Whatever a network's builder wants from a hub, the job that stored its weights has cached."""
+    """Keep the builder off the network. The job that stored the weights has cached its files."""
     before, hub.HF_HUB_OFFLINE = hub.HF_HUB_OFFLINE, True
     try:
         yield

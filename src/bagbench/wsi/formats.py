@@ -56,7 +56,7 @@ def ome_scale(path: StrPath) -> tuple[float, float] | None:
 
 
 def true_cause(path: StrPath) -> str:
-    """Why a file that seemed damaged or empty is neither, with the fix; or "" if it may well be."""
+    """The real cause and fix for a file that only seems damaged or empty; "" if none is known."""
     name = Path(path).name
     with open_tiff(path) as file:
         if file is None:

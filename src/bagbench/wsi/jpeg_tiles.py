@@ -101,9 +101,10 @@ class JpegTiles:
         return True
 
     def in_turn(self, windows: Sequence[Window]) -> Iterator[int]:
-        """The order to read them in, which puts off those whose tile another thread is decoding.
+        """The order to read tiles in, with those that another thread is decoding last.
 
-        Two rows of patches share their tiles, and the reader of one would else trail the other's.
+        Two rows of patches share their tiles, so one row's reader would otherwise keep waiting for
+        the other's.
         """
         later: deque[int] = deque()
         for index, window in enumerate(windows):

@@ -1,4 +1,4 @@
-"""A file of outlines as shapes that are tumour or cut out of it, and an account of all the rest."""
+"""Reads outlines as shapes that are tumour or cut out of it, and counts those it drops."""
 
 import math
 import zipfile

@@ -11,7 +11,7 @@ _BIN = 4  # levels of brightness that count as one
 
 
 def above(picture: Image.Image, saturation: float) -> NDArray[np.bool_]:
-    """CLAM's rule."""
+    """The pixels whose saturation is above a fixed threshold, which is CLAM's rule."""
     hsv = np.asarray(picture.convert("HSV"))
     return np.asarray((hsv[..., 1] > saturation) & (hsv[..., 2] > _DARKEST))
 

@@ -129,7 +129,7 @@ def _read_h5(path: str) -> Imported:
 
 
 def _stamps_units(coords: NDArray[Any], said: Mapping[str, Any]) -> dict[str, Any]:
-    """STAMP's earlier files state no unit. The earliest count in 224 px for each tile of 256 µm."""
+    """STAMP's older files state no unit. In the oldest, a tile of 256 µm spans 224 units."""
     if str(said.get("unit")).casefold() in _MICRONS:
         return {}
     if "tile_size_um" in said:

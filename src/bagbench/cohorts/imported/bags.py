@@ -19,7 +19,7 @@ _NO_SCALE = "its positions stay in µm: give its `mpp` for outlines and GeoJSON"
 
 @dataclass(frozen=True)
 class Placing:
-    """What the config says of a slide's positions, in level-0 pixels and µm for each."""
+    """A slide's patch step and side in level-0 pixels, and its µm per pixel, from the config."""
 
     step: float | None = None
     side: float | None = None
@@ -81,7 +81,7 @@ def as_bag(slide: str, imported: Imported, placing: Placing) -> Bags:
 def _placed(
     values: NDArray[Any], imported: Imported, placing: Placing, settings: dict[str, Any]
 ) -> tuple[NDArray[np.int64], float]:
-    """Corners and their step, in level-0 pixels if they can be had. The rest joins `settings`."""
+    """Patch corners and step, in level-0 pixels if the scale is known. Updates `settings`."""
     scale = 1.0
     if imported.microns:
         scale = imported.microns / (placing.mpp or 1)

@@ -60,7 +60,7 @@ def readers_of(cohort: FeaturesCohort, found: Inventory) -> dict[str, Callable[[
 
 
 def instance_table(cohort: FeaturesCohort) -> InstanceTable:
-    """With `labels`, `columns` are of that table, but for those that choose features."""
+    """If the cohort has `labels`, only `columns.features` and `columns.ignore` apply here."""
     columns, features = cohort.columns, not cohort.bags_of
     if cohort.labels:
         chosen = Columns(features=columns.features, ignore=columns.ignore)
@@ -127,7 +127,7 @@ def _with_patch_labels(slide: Slide) -> Slide:
 
 
 def _have_positions(files: Sequence[Source]) -> bool:
-    """Of the files that state it within, only the first is opened: there may be thousands."""
+    """Of files that hold their own positions, only the first is opened: there may be thousands."""
     bare = [file for file in files if suffix_of(file) in (".npy", ".pt")]
     if not all(companion(file.path, "coords") for file in bare):
         return False

@@ -81,9 +81,10 @@ def by_name(
 def of_whole_bags(
     columns: Iterable[int], cells: Callable[[int], Iterable[object]], bags: Sequence[str]
 ) -> list[int]:
-    """The columns that describe bags and not instances, as an age or another model's answer does.
+    """The columns that are constant within each bag, such as an age or another model's answer.
 
-    One number throughout gives nothing away. Where each bag is one instance, none can be told.
+    A column that is constant over the whole table cannot leak the label. If each bag is one
+    instance, this test cannot tell such columns from features.
     """
 
     def describes_bags(column: int) -> bool:
@@ -122,7 +123,7 @@ def by_value(blocks: Mapping[int, NDArray[Any]], entries: Sequence[Entry]) -> di
 
 
 def in_runs(names: Sequence[str]) -> list[str]:
-    """All the names, but that a run such as `f0`, `f1`, … `f7` is given by its ends."""
+    """The names, with a run such as `f0`, `f1`, … `f7` shortened to its first and last."""
 
     def run_of(place: int) -> object:
         found = re.fullmatch(r"(.*?)(\d+)(\D*)", names[place])

@@ -35,7 +35,7 @@ def find_features(path: str) -> dict[str, list[Source]]:
 
 
 def _is_csv_of_numbers(file: Source) -> bool:
-    """By its last whole line within the first 64 kB, most of whose characters are digits."""
+    """Whether the last whole line within the first 64 kB is mostly digits."""
     if suffix_of(file) != ".csv":
         return False
     with file.open() as opened:

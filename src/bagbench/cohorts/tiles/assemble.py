@@ -1,4 +1,4 @@
-"""Encoded tiles to all that a slide's own jobs leave: its bag, its picture and its patch labels."""
+"""From encoded tiles, write each slide's bag, thumbnail and patch labels."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache

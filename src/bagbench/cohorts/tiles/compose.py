@@ -21,7 +21,7 @@ class ComposedBag(NamedTuple):
 
 
 def bag_labels(settings: Compose) -> Iterator[ComposedBag]:
-    """Every second bag has a lesion. Shuffling spares the test labels, so that it shows."""
+    """Every second bag has a lesion. The control shuffles only training and validation labels."""
     for index, part in enumerate(_PARTS):
         labels = tumour = np.arange(getattr(settings, part)) % 2
         if settings.shuffle_labels and part != "test":

@@ -48,7 +48,7 @@ def list_files(root: str, suffixes: tuple[str, ...]) -> list[Listed]:
 
 
 def remembered(key: object, work_out: Callable[[], list[Any]]) -> list[Any]:
-    """What takes a pass over every tile is kept, as JSON, for as long as `key` stays the same."""
+    """Cache, as JSON under `key`, a result that takes a pass over every tile."""
     memo = MEMORY / f"{hashlib.sha256(ascii(key).encode()).hexdigest()}.json"
     if not memo.exists():
         write_text(memo, json.dumps(work_out()))

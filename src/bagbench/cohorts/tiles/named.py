@@ -148,7 +148,7 @@ def size_faults(sizes: Sequence[tuple[int, int] | None]) -> list[str]:
 
 
 def _steps(by_slide: Mapping[str, Sequence[Named]], stated: int | None) -> dict[str, float]:
-    """The distance between neighbours in each slide. A sparse one takes that of most tiles."""
+    """The distance between neighbouring tiles in each slide. A sparse slide gets the usual one."""
     places = {name: np.array([(t.x, t.y) for t in tiles]) for name, tiles in by_slide.items()}
     own = {name: stated or infer_step(corners) for name, corners in places.items()}
     votes = Counter(own[name] for name, tiles in by_slide.items() for _ in tiles if own[name])

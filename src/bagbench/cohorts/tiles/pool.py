@@ -45,9 +45,9 @@ class TileCohort:
 
     @cached_property
     def shards(self) -> dict[str, list[Tile]]:
-        """Named by their content, so cohorts of one pool share them wherever it lies.
+        """The tiles of each shard. Shards are named by content, so cohorts of one pool share them.
 
-        A group's shard follows from its name, so a new slide has one shard encoded again.
+        A group's name decides its shard, so adding a slide encodes only one shard again.
         """
         wanted = 2 ** math.ceil(math.log2(max(1, len(self.tiles) / _SHARD_TILES)))
         dealt = defaultdict(list)

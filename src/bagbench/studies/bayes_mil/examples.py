@@ -48,7 +48,7 @@ class Example:
 def write_examples(
     path: StrPath,
     slide_table: StrPath,
-    scenery: Path,
+    cohort_folder: Path,
     splits: StrPath,
     patches: Mapping[tuple[str, int], StrPath],
     named: Sequence[str],
@@ -70,7 +70,7 @@ def write_examples(
             for model, maps in by_model.items()
             for kind, values in _shown(maps, name, tests["slide_id"][tests["fold"] == fold]).items()
         }
-        scene = Scene.of(scenery, slide, first.positions, first.step, first.frame)
+        scene = Scene.of(cohort_folder, slide, first.positions, first.step, first.frame)
         x, y = scene.positions.T
         frames.append(pd.DataFrame({"slide_id": name, "x": x, "y": y, **columns}))
         title = f"{name} ({slide['label_name']})"

@@ -21,7 +21,7 @@ def chapters(studies: Mapping[str, SyntheticPlan]) -> list[Chapter]:
 
 
 def _text(folder: str, title: str, models: Iterable[str]) -> list[Exhibit]:
-    """The linear floor and the ceiling fit themselves too, but search for nothing."""
+    """A text if some model reports findings. The linear floor and the ceiling report none."""
     entries = (entry(model) for model in models if model != FLOOR)
     if not any(model.fits_itself and not model.told_patch_labels for model in entries):
         return []

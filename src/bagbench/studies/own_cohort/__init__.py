@@ -1,1 +1,1 @@
-"""What any cohort gets: an account of its slides, heatmaps and predictions."""
+"""What any cohort gets: a report, checks of its slides, heatmaps and predictions."""

@@ -83,7 +83,7 @@ def without_heading(check: Image.Image, thumbnail: Thumbnail) -> Image.Image:
 
 
 def _enlarged(thumbnail: Thumbnail) -> tuple[float, tuple[int, int]]:
-    """By how much, and to what size. That of a slide which could not be read is one pixel."""
+    """The factor to enlarge by, and the new size. An unreadable slide's picture is one pixel."""
     width, height = thumbnail.image.size
     zoom = max(1.0, _SIDE / max(width, height))
     return zoom, (round(width * zoom), round(height * zoom) if width * height > 1 else 1)

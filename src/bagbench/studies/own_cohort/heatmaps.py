@@ -53,7 +53,7 @@ def write_heatmaps(
 ) -> None:
     """A slide comes from the first fold that tests it, by that fold's chosen model.
 
-    `cohort_folder` is the folder of the cohort whose bags they are. `images` are the slides whose pixels
+    `cohort_folder` is that of the cohort that owns the bags. `images` are the slides whose pixels
     are at hand. Without positions, only the list is written.
     `origins` are the corners of the scanned areas, where the label table states them.
     """

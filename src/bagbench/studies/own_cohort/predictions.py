@@ -77,7 +77,7 @@ def plan_predictions(
 
 
 def models_to_apply(study: Slides, new: str, source: str, stored: Iterable[str]) -> list[str]:
-    """Those that have been trained, but for any that the new cohort's own `models` leave out."""
+    """The trained models, limited to the new cohort's own `models` if it lists any."""
     cohorts = {cohort.name: cohort for cohort in study.cohorts}
     if study.predict.folder:
         return [model for model in stored if model in _asked(study, cohorts[new])]
@@ -86,7 +86,7 @@ def models_to_apply(study: Slides, new: str, source: str, stored: Iterable[str])
 
 
 def _asked(study: Slides, cohort: Cohort) -> list[str]:
-    """Of an earlier run's models: those that are listed, or else all but users' own."""
+    """Which of an earlier run's models to use: those listed, or else all built-in ones."""
     own = study.of(cohort)
     return own.models if "models" in own.model_fields_set else list(MODELS)
 
@@ -119,7 +119,7 @@ def _unused(folder: str, wanted: Sequence[str], found: Sequence[str]) -> list[st
 
 
 def _current(root: Path, model: str) -> Iterator[Path]:
-    """A model's weights, but for those that its run had left behind when it last scored."""
+    """A model's weight files, without those of folds and seeds that `scores.csv` does not list."""
     files, scores = (root / encode(model)).glob("fold*.safetensors"), root.parent / "scores.csv"
     if not scores.exists():
         return files

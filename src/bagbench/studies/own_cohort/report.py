@@ -51,7 +51,10 @@ def chapters(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
 
 
 def question_of(cohort: Cohort) -> str:
-    """What two cohorts must share, beside their splits, to be compared. Composed bags share ids."""
+    """What two cohorts must share, beside their splits, to be compared.
+
+    Composed bags have the same ids in every cohort, so their pool and settings count too.
+    """
     composed = [cohort.path, cohort.compose.model_dump()] if cohort.source == "pcam" else []
     return repr([cohort.kind.kind, *composed])
 

@@ -98,7 +98,7 @@ def comparisons(table: StrPath, facts: list[StrPath], cohorts: list[str]) -> Tab
 
 
 def _metric_names(results: Results) -> Mapping[str, str]:
-    """The one that ranks models first. The paper's own form of the ECE stays in its tables."""
+    """The metrics' names, the ranking one first. The paper's form of the ECE is left out."""
     task = results.task
     own = [task.primary, *(name for name in task.metrics if name != "ece_per_slide")]
     return {name: task.metrics[name].name for name in own} | _OF_MAPS

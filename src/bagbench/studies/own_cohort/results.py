@@ -80,6 +80,6 @@ class Results:
 
 
 def lead_in(row: Mapping[Any, Any]) -> str:
-    """Of a row of `answer.csv`."""
+    """The lead over the linear floor with its interval, from a row of `answer.csv`."""
     ends = {"low": row["lead_low"], "high": row["lead_high"]}
     return with_interval({**row, **ends}, "lead", "+.3f")  # an end just under 0 keeps its sign

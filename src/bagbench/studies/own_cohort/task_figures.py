@@ -24,7 +24,7 @@ _BINS = 10
 
 
 def _classes(results: Results) -> tuple[Classes, dict[int, str]]:
-    """The task, and the classes that get a panel: of two, the second says it all."""
+    """The task, and the classes that get a panel. Of two classes, only the second does."""
     task = results.task
     assert isinstance(task, Classes)
     return task, dict(list(enumerate(task.names))[task.has_negatives :])

@@ -145,7 +145,7 @@ def methods(
 
 
 def _budget(adam: Adam, sizes: Iterable[int]) -> str:
-    """The largest of the folds', which have `sizes` of training bags."""
+    """The longest budget of any fold, in words. `sizes` are the folds' numbers of training bags."""
     budget = adam.budget(min(sizes))
     text = f"for up to {budget.epochs} epochs"
     if max(budget.min_epochs, budget.patience) < budget.epochs:

@@ -20,7 +20,7 @@ def published_points() -> pd.DataFrame:
 
 
 def paired(summary: pd.DataFrame) -> pd.DataFrame:
-    """Those of them that we ran by the published protocol, or by a part of it."""
+    """The published points that we ran at the full budget or a reduced one."""
     ours = summary.loc[summary["budget"].isin(["full", "reduced"])]
     theirs = published_points().rename(columns={"test_auroc": "published_auroc"})
     rows = theirs.merge(ours[[*POINT, "budget", "test_auroc"]], on=POINT)

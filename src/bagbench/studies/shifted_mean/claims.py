@@ -86,7 +86,7 @@ def _scope(models: Sequence[str]) -> str:
 
 
 def _missing(needed: Counter[str], lacking: Mapping[str, list[str]]) -> str:
-    """The models that lack points, with those that lack as many together."""
+    """The models that lack points, grouped by how many they lack."""
     groups = defaultdict(list)
     for model, places in lacking.items():
         count, total = len(places), needed[model]

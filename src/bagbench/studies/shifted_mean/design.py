@@ -65,12 +65,12 @@ class FitPlan:
 
     @cached_property
     def training(self) -> dict[str, Training[Sgd]]:
-        """By the model's name as a path has it."""
+        """How each model is trained, by its name as it is encoded in paths."""
         return {encode(model): self.settings.training(model) for model in self.settings.models}
 
     @cached_property
     def packs(self) -> dict[str, dict[str, list[Cell]]]:
-        """For each of those, the cells of each job, by the job's name."""
+        """For each model, the grid cells of each job, by the job's name."""
         return {model: _packs_of(how, self.cells_per_job) for model, how in self.training.items()}
 
 
@@ -87,7 +87,7 @@ class SyntheticPlan(FitPlan):
 
     @cached_property
     def all_datasets(self) -> dict[str, Dataset]:
-        """With those of the replicates."""
+        """`datasets`, and those of the replicates."""
         further = (Dataset(*run[1:]) for run in self.settings.replicated())
         return self.datasets | {dataset.name: dataset for dataset in further}
 
