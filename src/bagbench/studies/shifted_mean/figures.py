@@ -1,6 +1,7 @@
 """The figures of Harvey et al., and one of every model's gap to Bayes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,7 @@ def _level(model: str) -> str:
 
 
 def _sweep(table: pd.DataFrame, x: str, values: Sequence[float], fixed: float) -> pd.DataFrame:
+    """The rows with these `values` of `x`, which is `n` or `delta`, and the other one `fixed`."""
     other = "delta" if x == "n" else "n"
     return without_smoke(table[table[x].isin(values) & (table[other] == fixed)])
 
@@ -60,17 +62,10 @@ def _by_level(
         shared_legend(figure, 5 if len(titles) > 1 else 3)
 
 
-def draw_auroc(
-    outputs: Outputs,
-    summary: StrPath,
-    x: str,
-    values: Sequence[float],
-    fixed: float,
-    note: str,
-) -> None:
+def draw_auroc(outputs: Outputs, summary: StrPath, note: str, x: str, **sweep: Any) -> None:
     """Figs 1 and A.1: the paper's models along one sweep, with ±1 s.d. over seeds."""
     table = read_csv(summary)
-    numbers = _sweep(table[table["model"].isin(["bayes", *PAPER_MODELS])], x, values, fixed)
+    numbers = _sweep(table[table["model"].isin(["bayes", *PAPER_MODELS])], x, **sweep)
     if numbers["sd"].notna().any():
         mean, sd = numbers["test_auroc"], numbers["sd"]
         numbers = numbers.assign(low=mean - sd, high=mean + sd)
@@ -78,14 +73,14 @@ def draw_auroc(
 
 
 def draw_beside_published(
-    outputs: Outputs, summary: StrPath, x: str, values: Sequence[float], fixed: float, note: str
+    outputs: Outputs, summary: StrPath, note: str, x: str, **sweep: Any
 ) -> None:
     """Fig. 1 or A.1 on the paper's own points: ours on the left, and theirs on the same axes."""
     tables = {"ours": read_csv(summary), "published": Results.published().summary}
     numbers = pd.concat(
         [table.assign(source=source) for source, table in tables.items()], ignore_index=True
     )[["source", *POINT, "test_auroc", "budget"]]
-    numbers = _sweep(numbers[numbers["model"].isin(["bayes", *PAPER_MODELS])], x, values, fixed)
+    numbers = _sweep(numbers[numbers["model"].isin(["bayes", *PAPER_MODELS])], x, **sweep)
     full = paired(numbers.query("source == 'ours'")).query("budget == 'full'")
     if len(full):
         note = (
@@ -107,18 +102,12 @@ def draw_beside_published(
 
 
 def draw_gaps(
-    outputs: Outputs,
-    differences: StrPath,
-    summary: StrPath,
-    x: str,
-    values: Sequence[float],
-    fixed: float,
-    note: str,
+    outputs: Outputs, differences: StrPath, summary: StrPath, note: str, x: str, **sweep: Any
 ) -> None:
     """Every trained model's bootstrap interval along one sweep, averaged over seeds."""
     by_point = read_csv(differences).groupby(POINT, sort=False, as_index=False)
     means = by_point[["mean", "low", "high"]].mean()
-    numbers = _sweep(means.merge(read_csv(summary)[[*POINT, "budget"]]), x, values, fixed)
+    numbers = _sweep(means.merge(read_csv(summary)[[*POINT, "budget"]]), x, **sweep)
     _by_level(outputs, numbers, x, "mean", "Bayes AUROC minus the model’s", note)
 
 
