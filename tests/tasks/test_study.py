@@ -150,17 +150,20 @@ def test_one_new_file_imports_one_and_failures_come_last(study, snakemake, tmp_p
     assert "s005: " in last
 
 
-def test_the_papers_exhibits_remain_targets_and_its_fits_do_not_run_unasked(tmp_path, monkeypatch):
+def test_a_cohort_of_ones_own_gets_the_papers_exhibits_only_if_it_asks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    paper = {"protocol": "published"}
-    plan = Plan({"slides": {"cohorts": [write_cohort(tmp_path, "lung", list("abcdef")) | paper]}})
-    assert not [file for file in plan.report.target() if re.search("slides_(lung|fig)", file)]
-    for file in (
+    cohort = write_cohort(tmp_path, "lung", list("abcdef")) | {"protocol": "published"}
+    unasked, asked = (
+        set(Plan({"slides": {"cohorts": [cohort | more]}}).report.target())
+        for more in ({}, {"paper_exhibits": True})
+    )
+    assert not [file for file in unasked if re.search("slides_(lung|fig)", file)]
+    papers = (
         "tables/slides_lung_table1.csv",
         "figures/slides_lung_fig3.pdf",
         "figures/slides_fig4.png",
-    ):
-        assert plan.maker(file).stage.script == "make_exhibit"
+    )
+    assert asked >= {*papers, "tables/report_lung_models.csv"}
 
 
 def test_models_that_an_earlier_run_lacks_or_has_to_spare_are_named(study, monkeypatch):
