@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 from bagbench.tasks.classes import TwoClasses
 
 LESIONS = TwoClasses(("normal", "tumour"))
@@ -52,8 +52,8 @@ class Slide:
 @dataclass(frozen=True)
 class Inventory:
     slides: tuple[Slide, ...]  # those with a file, by id
+    task: Task
     missing: tuple[Slide, ...] = ()
-    task: Task = TWO_CLASSES
     column: str = "label"  # the table's own name for the label, or for the time
     headers: Mapping[str, str] = field(default_factory=dict)  # of the column that has each role
     has_patients: bool = True  # if not, each slide counts as a patient

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from bagbench.config.slides import Split
 from bagbench.io.errors import InputError
-from bagbench.tasks import TWO_CLASSES, Task, task_of
+from bagbench.tasks import Task, task_of
 
 PARTS = ("train", "val", "test")
 _TRIES = 100  # a group such as a hospital can hold several classes, so one shuffle may miss a class
@@ -38,7 +38,7 @@ class Recipe:
     k: int | None = None  # the number of folds, for k-fold
     given: Mapping[str, Sequence[str]] | None = None  # the ids of each part, from a user's file
     unit: str = "patients"  # what the groups are called
-    task: Task = TWO_CLASSES
+    task: Task = field(kw_only=True)
     ignores_names: bool = False  # whether it is the same whichever class is named first
     folds_setting: str = "slides.folds"  # for messages alone, so it is not stored
 

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from bagbench.config.own_source import base_names, split_name
 from bagbench.config.section import Count, Integer, NonNegative, Positive, Real, Section
 from bagbench.io.errors import InputError, suggest
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 FLOOR = "logistic"  # the linear model of any task
 
@@ -269,8 +269,9 @@ def require_task(models: Iterable[str], task: Task, where: str) -> None:
         )
 
 
-def label_of(name: str, task: Task = TWO_CLASSES) -> str:
-    if name == FLOOR:
+def label_of(name: str, task: Task | None = None) -> str:
+    """A model's name for people. With a `task`, the linear floor has that task's name for it."""
+    if name == FLOOR and task:
         return task.linear_name
     return "Bayes estimator" if name == "bayes" else MODELS[name].label if name in MODELS else name
 
