@@ -75,7 +75,7 @@ def test_a_studys_own_seeds_count_only_where_it_has_several(tmp_path):
 
 def test_the_figure_has_both_sides_on_the_papers_points_and_no_smoke_run(tmp_path):
     summary, out = files(tmp_path, OURS)["summary"], tmp_path / "figure.csv"
-    draw_beside_published([out], summary, "n", Synthetic().size_sweep.n, 2.0, "")
+    draw_beside_published([out], summary, "", "n", values=Synthetic().size_sweep.n, fixed=2.0)
     numbers = pd.read_csv(out).query("model != 'bayes'")
     assert numbers["source"].value_counts().to_dict() == {"published": 99, "ours": 6}
     assert "smoke" not in set(numbers["budget"])
