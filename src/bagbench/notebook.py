@@ -14,17 +14,17 @@ import pandas as pd
 import torch
 
 from bagbench.api import checked, device_named
-from bagbench.cohorts.account import judge_bags, usable_slides
 from bagbench.cohorts.find import placing_of, take_inventory
 from bagbench.cohorts.fold_plan import plan_folds, require_positions, require_positive
 from bagbench.cohorts.folds import describe_features, fold_of
 from bagbench.cohorts.imported.bags import Placing, import_bag
 from bagbench.cohorts.imported.cohort import readers_of
 from bagbench.cohorts.inventory import Inventory
+from bagbench.cohorts.quality import judge_bags, usable_slides
 from bagbench.cohorts.seen import describe_bags
 from bagbench.cohorts.splits import PARTS
 from bagbench.cohorts.twins import Twins, as_one_patient, checked_twins
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import Cohort, parse_cohort
 from bagbench.config.registry import FLOOR, require_task
 from bagbench.config.slides import Slides
 from bagbench.io.atomic import StrPath
@@ -122,9 +122,11 @@ def read_cohort(
         "labels": list(map(str, tables)),
     }
     with checked():
-        cohort = Cohort.model_validate(given | settings)
+        cohort = parse_cohort(given | settings)
+    if cohort.source != "features":
+        raise InputError("`read_cohort` reads features. Remove `source`.")
     found = take_inventory(cohort)
-    for line in (*found.understood, *found.warnings):
+    for line in (*found.interpretation, *found.warnings):
         _log.warning(line)
     temporary = None if store else TemporaryDirectory(prefix="bagbench-")
     folder = Path(temporary.name if temporary else str(store)).expanduser()
@@ -256,9 +258,7 @@ def fit_slides(
         overrides = [*settings.get("overrides", ()), own]
         cohort = train.settings
         if protocol:
-            cohort = Cohort.model_validate(
-                cohort.model_dump(exclude_unset=True) | {"protocol": protocol}
-            )
+            cohort = parse_cohort(cohort.model_dump(exclude_unset=True) | {"protocol": protocol})
         given = {"cohorts": [cohort], "models": [model], "overrides": overrides}
         study = Slides.model_validate(settings | given).of(cohort)
     training, task, place = study.training(model), train.bags.task, device_named(device)

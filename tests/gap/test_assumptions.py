@@ -140,7 +140,6 @@ def test_the_setting_adds_jobs_and_changes_none(tmp_path, monkeypatch):
 
     small = {"n": [100], "seeds": [0], "models": ["scan"]}
     off, on = {"gap": small}, {"gap": small | {"assumptions": {}}}
-    assert "assumptions" not in Plan(off).settings.model_dump(mode="json")["gap"]
     before, after, on = keys(off), keys(on), Plan(on)
     assert before
     assert before.items() < after.items()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bagbench.cohorts.find import take_inventory
 from bagbench.cohorts.splits import Member, Recipe
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import parse_cohort
 from bagbench.config.root import check_config
 from bagbench.config.slides import Split
 from bagbench.io.errors import InputError, abridged
@@ -28,7 +28,9 @@ def read(tmp_path, monkeypatch):
         lines = [f"slide_id;{header}", *(f"{index:02};{row}" for index, row in enumerate(rows))]
         Path("t.csv").write_text("\n".join(lines), encoding="utf-8")
         return take_inventory(
-            Cohort(name="c", source="slides", path="s", labels="t.csv", **settings)
+            parse_cohort(
+                {"name": "c", "source": "slides", "path": "s", "labels": "t.csv", **settings}
+            )
         )
 
     return take
@@ -101,7 +103,7 @@ def test_every_form_of_a_status_gives_the_same_events_and_says_so(read, role, he
     rows = f"3;{dead}", f"4,5;{alive}", f";{dead}"
     found = read(f"days;{header}", *rows, task="survival", columns={"time": "days", role: header})
     assert [(s.label, s.time) for s in found.slides] == [(1, 3), (0, 4.5), (None, None)]
-    assert f"In `{header}`, {dead} is the event, and {alive} is censored." in found.understood
+    assert f"In `{header}`, {dead} is the event, and {alive} is censored." in found.interpretation
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,22 @@ def test_one_new_file_imports_one_and_failures_come_last(study, snakemake, tmp_p
     assert "s005: " in last
 
 
+def test_a_cohort_of_ones_own_gets_the_papers_exhibits_only_if_it_asks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort = write_cohort(tmp_path, "lung", list("abcdef")) | {"protocol": "published"}
+    unasked, asked = (
+        set(Plan({"slides": {"cohorts": [cohort | more]}}).report.target())
+        for more in ({}, {"paper_exhibits": True})
+    )
+    assert not [file for file in unasked if re.search("slides_(lung|fig)", file)]
+    papers = (
+        "tables/slides_lung_table1.csv",
+        "figures/slides_lung_fig3.pdf",
+        "figures/slides_fig4.png",
+    )
+    assert asked >= {*papers, "tables/report_lung_models.csv"}
+
+
 def test_models_that_an_earlier_run_lacks_or_has_to_spare_are_named(study, monkeypatch):
     monkeypatch.chdir(study[0])
     slides = {"cohorts": study[1]["slides"]["cohorts"][-1:], "models": ["logistic", "clam"]}

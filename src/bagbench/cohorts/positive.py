@@ -1,4 +1,4 @@
-"""Which of two classes holds something to find, where the config does not say."""
+"""Which of two classes is the positive one, where the config does not say."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -50,7 +50,7 @@ def with_positive(
         said = f"Nothing says which class is positive, so probabilities are of '{names[1]}'."
     if found.task == TWO_CLASSES:
         return found
-    return replace(found, understood=(*found.understood, said))
+    return replace(found, interpretation=(*found.interpretation, said))
 
 
 def _flipped(slide: Slide) -> Slide:

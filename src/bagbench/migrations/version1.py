@@ -110,20 +110,32 @@ def _slide_bag(old: Earlier, path: str) -> bool | str:
                 return "the first release blurred its patches, by reading between a level's pixels"
             mpp = mpp or slide.mpp or values["fallback_mpp"]
     wanted = identity_of(about), values["tiling"], mpp or made["mpp"]
-    return bool((made["encoder"], made["tiling"], made["mpp"]) == wanted)
+    return bool((made["encoder"], {"ink": "keep"} | made["tiling"], made["mpp"]) == wanted)
 
 
 def _imported_bag(old: Earlier, path: str) -> bool | str:
     from bagbench.bags.store import read_bags
-    from bagbench.cohorts.imported.arrays import has_been_misread
     from bagbench.cohorts.imported.bags import infer_step
 
     placing, (features, *positions) = old.settings.values["placing"], old.settings.files
     if placing["side"] or not len(bag := read_bags(path, features=False)):
         return False
-    if has_been_misread(features, next(iter(positions), "")):
+    if _was_misread(features, next(iter(positions), "")):
         return "the first release overlooked what its file says of the patches' positions"
     return bag.positions is None or bag.step == (placing["step"] or infer_step(bag.positions))
+
+
+def _was_misread(path: str, coords: str) -> bool:
+    """Whether that release gave these files no positions, or wrong ones."""
+    import h5py
+
+    if Path(path).suffix.lower() not in (".h5", ".hdf5"):
+        return coords.endswith(".npz")
+    with suppress(OSError, KeyError), h5py.File(path) as file:
+        if "feats" in file:
+            return True
+        return bool(file["coords"].attrs.get("overlap") or "downsample" in file["coords"].attrs)
+    return False
 
 
 def _patch_labels(old: Earlier, _: str) -> bool | str:

@@ -5,11 +5,18 @@ import json
 from itertools import combinations
 from pathlib import Path
 
+from bagbench.config.cohorts import Compose
 from bagbench.io.names import encode
 from bagbench.migrations.earlier import Earlier
 
 _RAISED = ("list_slides", "list_training_slides")  # since then, to look for equal bags
 _ADDED = {"list_slides": "owner", "list_training_slides": "owner", "assemble_bags": "shards"}
+_LEFT_OUT: dict[str, list[tuple[str, object]]] = {  # where they had these values
+    "tiling": [("ink", "keep")],
+    "data": [("lesion", "block"), ("kinds", 1), ("rule", "presence"), ("offset", 0)],
+    "recipe": [("ignores_names", False)],
+    "protocol": [("clip", None)],
+}
 
 
 def is_kept(old: Earlier) -> bool | str:
@@ -31,8 +38,10 @@ def _keys(old: Earlier) -> list[str]:
     values = {k: v for k, v in old.settings.values.items() if k != _ADDED.get(old.rule)}
     if old.rule == "encode_slide" and not values["origin"]:
         del values["origin"]
-    if old.rule == "fit_slides" and not values["protocol"]["clip"]:
-        values["protocol"] = {k: v for k, v in values["protocol"].items() if k != "clip"}
+    if old.rule == "assemble_bags":
+        values["compose"] = values["compose"] or Compose().model_dump()
+    for part in values.keys() & _LEFT_OUT:
+        values[part] = {k: v for k, v in values[part].items() if (k, v) not in _LEFT_OUT[part]}
     version, keys = old.settings.version - (old.rule in _RAISED), []
     inputs, nulls = old.record["inputs"], len(old.settings.files)
     for places in combinations(range(len(inputs) + nulls), nulls):
@@ -46,7 +55,7 @@ def _keys(old: Earlier) -> list[str]:
 
 def _has_twins(old: Earlier) -> bool:
     """Whether equal bags differ in their patient, group or label. Deleted bags cannot tell."""
-    from bagbench.cohorts.account import judge_bags
+    from bagbench.cohorts.quality import judge_bags
     from bagbench.cohorts.twins import find_twins
 
     (cohort,), cohorts, slides = old.wildcards, old.plan.cohorts, old.plan.slides

@@ -8,7 +8,7 @@ from bagbench.cohorts.find import placing_of
 from bagbench.cohorts.imported.layouts import companion, is_instance_table
 from bagbench.cohorts.inventory import Slide
 from bagbench.cohorts.splits import PARTS
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import Cohort, FeaturesCohort
 from bagbench.config.registry import entry
 from bagbench.io.errors import some
 from bagbench.io.names import encode
@@ -84,7 +84,7 @@ def short_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
         counts = found.task.count([bag.label or 0 for bag in bags])
         head += f" The task is {found.task.kind}, by {cohort.unit}: {counts}."
     splits = [f"Splits: {jobs.folds[name].description}."] if name in jobs.folds else []
-    return [head, *found.understood, *splits]
+    return [head, *found.interpretation, *splits]
 
 
 def long_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
@@ -130,8 +130,10 @@ def _files(cohorts: Cohorts, name: str) -> list[str]:
     kind = "features" if cohort.source == "features" else "slides"
     at_hand = [slide for slide in slides if Path(str(slide.file)).exists()]
     sample = at_hand[:: len(at_hand) // _OPENED[kind] + 1]
-    describe = _features if kind == "features" else _slide
-    facts = Counter(describe(slide, cohort) for slide in sample)
+    facts = Counter(
+        _features(slide, cohort) if cohort.source == "features" else _slide(slide, cohort)
+        for slide in sample
+    )
     lines += [
         f"{count} of {len(sample)} files opened: {fact}" for fact, count in facts.most_common()
     ]
@@ -163,7 +165,7 @@ def _slide(slide: Slide, cohort: Cohort) -> str:
         return str(error)
 
 
-def _features(slide: Slide, cohort: Cohort) -> str:
+def _features(slide: Slide, cohort: FeaturesCohort) -> str:
     from bagbench.cohorts.imported.arrays import read_features
     from bagbench.cohorts.imported.bags import Placing, as_bag
     from bagbench.wsi.faults import BadSlideError

@@ -4,17 +4,19 @@ import logging
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bagbench.cohorts.bucket import DOWNLOADS
-from bagbench.cohorts.find import asked_again, take_inventory, tile_cohort
+from bagbench.cohorts.find import shared_inventory, take_inventory, tile_cohort
 from bagbench.cohorts.inventory import Inventory, Slide, Source
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import BaseCohort, CamelyonCohort, Cohort
 from bagbench.config.slides import Slides
 from bagbench.io.errors import InputError
 from bagbench.io.names import encode
 from bagbench.plan.resources import megabytes
 from bagbench.plan.wildcards import Row
+
+Kind = TypeVar("Kind", bound=BaseCohort)
 
 _log = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ class Cohorts:
         self.study, self.root = study, root
         self.available = {cohort.name: cohort for cohort in study.cohorts if cohort.available}
         self.skipped = [cohort.name for cohort in study.cohorts if not cohort.available]
+        self.scanned = [name for name in self.of_kind(BaseCohort) if self[name].is_scanned]
         self.inventory = cache(self._inventory)
         self.study_of = cache(lambda name: study.of(self[name]))
         self.seen: set[str] = set()  # those whose inventory has been taken
@@ -49,13 +52,12 @@ class Cohorts:
         """Hints for a job that finds a slide's files by its id."""
         return {"folder": self.folder(name), "bags": f"{self.folder(name)}/bags"}
 
-    def of_source(self, *sources: str) -> list[str]:
-        """Those that make bags of their own."""
-        return [n for n, c in self.available.items() if c.source in sources and not c.bags_of]
+    def of_kind(self, kind: type[Kind]) -> dict[str, Kind]:
+        """Those of one source that make bags of their own."""
+        return {n: c for n, c in self.available.items() if isinstance(c, kind) and not c.bags_of}
 
-    @property
-    def scanned(self) -> list[str]:
-        return self.of_source("demo", "camelyon16", "camelyon17", "slides")
+    def of_source(self, source: str) -> list[str]:
+        return [name for name in self.of_kind(BaseCohort) if self[name].source == source]
 
     # What lists of inputs range over
 
@@ -75,7 +77,7 @@ class Cohorts:
         return self._rows(cohort, (s for s in self.inventory(cohort).slides if s.outline))
 
     def pictured(self, cohort: str) -> list[Row]:
-        return [] if self[cohort].source == "features" else self.slides(cohort)
+        return self.slides(cohort) if self[cohort].has_pictures else []
 
     def encoder(self, cohort: str) -> list[Row]:
         """The folder of its encoder's weights."""
@@ -96,7 +98,10 @@ class Cohorts:
 
     def is_borrowed(self, name: str, file: Source) -> bool:
         """Whether the slide's encode job fetches it, and deletes it afterwards."""
-        return self[name].download == "discard" and file.md5 is not None
+        cohort = self[name]
+        return (
+            isinstance(cohort, CamelyonCohort) and cohort.download == "discard" and bool(file.md5)
+        )
 
     def images(self, name: str) -> dict[str, str]:
         """Those that stay on disk, by slide id."""
@@ -119,7 +124,7 @@ class Cohorts:
             generated = f"{self.folder(name)}/generated"
             found = take_inventory(self[name], generated, lambda _: self.tiles(name))
         else:
-            found = asked_again(self[name], self[owner], self.inventory(owner))
+            found = shared_inventory(self[name], self[owner], self.inventory(owner))
             known = self.inventory(owner).warnings
         for warning in (warning for warning in found.warnings if warning not in known):
             _log.warning("Warning, cohort '%s': %s", name, warning)

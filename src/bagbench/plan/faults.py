@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bagbench.cohorts.find import asked_again, take_inventory
+from bagbench.cohorts.find import shared_inventory, take_inventory
 from bagbench.cohorts.fold_plan import plan_folds
 from bagbench.cohorts.split_files import read_splits
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import CamelyonCohort, Cohort, parse_cohort
 from bagbench.config.inputs import inherited
 from bagbench.config.root import Config
 from bagbench.io.errors import InputError
@@ -42,7 +42,7 @@ def _checks(values: Mapping[str, Any]) -> Iterator[Callable[[], object]]:
             if (name := cohort.bags_of or cohort.name) in owners:
                 inventory = found(name)
                 if cohort.bags_of:
-                    asked_again(cohort, owners[name], inventory)
+                    shared_inventory(cohort, owners[name], inventory)
 
         yield from (partial(read, cohort) for cohort in cohorts)
     else:
@@ -56,7 +56,7 @@ def _checks(values: Mapping[str, Any]) -> Iterator[Callable[[], object]]:
                 plan_folds(study, cohort, found)
 
         yield from (partial(check, cohort) for cohort in cohorts)
-        yield from (partial(jobs.weights_for, c.name) for c in cohorts if c.source != "features")
+        yield from (partial(jobs.weights_for, c.name) for c in cohorts if c.has_pictures)
     yield from (partial(read_splits, cohort.splits, []) for cohort in cohorts if cohort.splits)
 
 
@@ -65,6 +65,6 @@ def _sound_cohorts(values: Mapping[str, Any]) -> list[Cohort]:
     with suppress(KeyError, TypeError, ValueError):
         written = list(inherited(values["slides"]["cohorts"]))
     for cohort in written:
-        with suppress(ValidationError):
-            found.append(Cohort.model_validate(cohort))
-    return [c for c in found if c.path and not c.download]
+        with suppress(TypeError, ValueError):
+            found.append(parse_cohort(cohort))
+    return [c for c in found if c.path and not (isinstance(c, CamelyonCohort) and c.download)]

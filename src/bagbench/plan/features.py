@@ -9,6 +9,7 @@ from bagbench.cohorts.find import groups_of, placing_of, tiling_of
 from bagbench.cohorts.imported.layouts import companion, is_instance_table
 from bagbench.cohorts.inventory import Slide, Source
 from bagbench.config.cards import is_function
+from bagbench.config.cohorts import CamelyonCohort, DemoCohort, FeaturesCohort
 from bagbench.config.own_source import base_names, source_files, split_name
 from bagbench.io.errors import InputError
 from bagbench.plan import resources
@@ -23,22 +24,23 @@ from bagbench.wsi.demo.layout import demo_files
 class FeatureJobs:
     def __init__(self, cohorts: Cohorts, gpu: bool) -> None:
         self._cohorts, self._study, self._gpu = cohorts, cohorts.study, gpu
-        imported = cohorts.of_source("features")
-        self.folders = [n for n in imported if not is_instance_table(str(cohorts[n].path))]
-        self.demos = {n: demo_files(cohorts[n].demo_slides) for n in cohorts.of_source("demo")}
-        self.downloads = {c.source.upper() for c in cohorts.available.values() if c.download}
+        self._imported, self._demos = cohorts.of_kind(FeaturesCohort), cohorts.of_kind(DemoCohort)
+        self._fetched = {n: c for n, c in cohorts.of_kind(CamelyonCohort).items() if c.download}
+        self.folders = [n for n, c in self._imported.items() if not is_instance_table(str(c.path))]
+        self.demos = {name: demo_files(demo.demo_slides) for name, demo in self._demos.items()}
+        self.downloads = {cohort.source.upper() for cohort in self._fetched.values()}
         self.weights_for = cache(self._weights_for)
 
     @cached_property
     def tables(self) -> dict[str, list[str]]:
         """The cohorts that are tables of instances, each with its bags' names."""
-        names = (name for name in self._cohorts.of_source("features") if name not in self.folders)
+        names = (name for name in self._imported if name not in self.folders)
         return {name: [row["slide"] for row in self._cohorts.slides(name)] for name in names}
 
     # The settings of each rule's jobs
 
     def generate_slides(self, cohort: str) -> Settings:
-        demo = self._cohorts[cohort]
+        demo = planned(self._demos, cohort, "demo")
         return Settings(1, {"slides": demo.demo_slides, "subtle": demo.demo_lesions != "clear"})
 
     def download_file(self, file: str) -> Settings:
@@ -65,9 +67,7 @@ class FeatureJobs:
             "md5": file.md5,
             "origin": found.origin if found.mask else None,
         }
-        url = (
-            url_of(settings.bucket, file.path) if self._cohorts.is_borrowed(cohort, file) else None
-        )
+        url = self._bucket[file.path][0] if self._cohorts.is_borrowed(cohort, file) else None
         masks = [found.mask.path] if found.mask else []
         generator = [self.generate_slides(cohort)] if cohort in self.demos else []
         return Settings(
@@ -80,13 +80,19 @@ class FeatureJobs:
         )
 
     def import_bag(self, cohort: str, slide: str) -> Settings:
-        found, file = self._slide(cohort, slide)
+        settings, (found, file) = (
+            planned(self._imported, cohort, "cohort of features"),
+            self._slide(cohort, slide),
+        )
         files = list(filter(None, [file.path, companion(file.path, "coords")]))
-        values = {"slide": found.id, "placing": placing_of(found, self._cohorts[cohort])}
+        values = {"slide": found.id, "placing": placing_of(found, settings)}
         return Settings(1, values, {"files": files}, files)
 
     def import_table(self, cohort: str) -> Settings:
-        found, settings = self._cohorts.inventory(cohort), self._cohorts[cohort]
+        found, settings = (
+            self._cohorts.inventory(cohort),
+            planned(self._imported, cohort, "cohort of features"),
+        )
         values = {
             "slides": list(found.by_id),
             "placings": [placing_of(slide, settings) for slide in found.slides],
@@ -197,8 +203,7 @@ class FeatureJobs:
         """The address and digest of each file to download, by its path."""
         return {
             file.path: (url_of(cohort.bucket, file.path), file.md5)
-            for name, cohort in self._cohorts.available.items()
-            if cohort.download
+            for name, cohort in self._fetched.items()
             for slide in self._cohorts.inventory(name).slides
             for file in (slide.file, slide.outline)
             if file and file.md5

@@ -26,7 +26,7 @@ from bagbench.studies.findings import exhibits as findings
 from bagbench.studies.gap import exhibits as gap
 from bagbench.studies.leaderboard import exhibits as leaderboard
 from bagbench.studies.own_cohort import report as own_report
-from bagbench.studies.own_cohort.exhibits import features_chapter, understood_chapter
+from bagbench.studies.own_cohort.exhibits import check_chapter, features_chapter
 from bagbench.studies.shifted_mean import exhibits as shifted_mean
 from bagbench.studies.summary import exhibits as summary
 
@@ -94,22 +94,22 @@ class Plan:
         cohorts = [f"slides/{name}" for name in (self.slides.studied if self.slides else ())]
         cohorts = [f for f in cohorts if is_new(f"{f}/answer.csv") and is_new(f"{f}/summary.csv")]
         if studies or cohorts:
-            from bagbench.studies import closing  # planning does without pandas
+            from bagbench.studies import final_scores  # planning does without pandas
 
         for name in studies:
             delta = self.synthetic.studies[name].settings.size_sweep.delta
-            yield f"{name}\n{closing.synthetic_scores(root / name, delta)}"
+            yield f"{name}\n{final_scores.synthetic_scores(root / name, delta)}"
         for folder in cohorts:
             assert self.settings.slides
             level = self.settings.slides.bootstrap.level
-            yield f"{folder}\n{closing.cohort_scores(root / folder, level)}"
+            yield f"{folder}\n{final_scores.cohort_scores(root / folder, level)}"
         if is_new("index.html"):
             yield f"The results are in {(root / 'index.html').resolve()}"
 
     def _chapters(self) -> list[Chapter]:
         studies, cohorts, archive = self.synthetic.studies, self.cohorts, self.archive
         chapters = [shifted_mean.chapter(studies["synthetic"])] if "synthetic" in studies else []
-        chapters += gap.chapters(studies) + gap.assumption_chapters(self.synthetic.assumptions)
+        chapters += gap.assumption_chapters(self.synthetic.assumptions)
         chapters += findings.chapters(studies)
         summed_up = []
         if cohorts and cohorts.available:
@@ -122,14 +122,16 @@ class Plan:
             first = archive is not None and archive.has_first_measures
             chapters += [] if first else own_report.chapters(cohorts.study, studied)
             chapters.append(features_chapter(list(cohorts.available.values()), cohorts.skipped))
-            chapters += [] if first else [understood_chapter()]
+            chapters += [] if first else [check_chapter()]
             summed_up = [] if first else studied
             chapters += overview.chapters(cohorts.study, studied)
             chapters += bayes_mil.chapters(cohorts.study, studied, first)
         if self.predict and self.predict.predictions.pairs:
             chapters.append(self.predict.predictions.chapter())
         whole = studies, self.settings.slides, summed_up
-        chapters = summary.chapters(*whole) + leaderboard.chapters(*whole) + chapters
+        place = int("synthetic" in studies)  # after the first paper's own figures
+        chapters[place:place] = leaderboard.chapters(*whole)
+        chapters = summary.chapters(*whole) + chapters
         if archive:
             return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
         return chapters

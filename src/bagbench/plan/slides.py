@@ -67,7 +67,7 @@ class SlideJobs:
             "column": found.column,
             "has_patients": found.has_patients,
             "has_positions": found.has_positions,
-            "understood": found.understood,
+            "understood": found.interpretation,
             "is_camelyon16": found.benchmark == "camelyon16",
         }
         return Settings(2, {"facts": facts, "folds": len(folds.recipes)})

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bagbench.cohorts.inventory import Source
+from bagbench.config.cohorts import BaseCohort
 from bagbench.plan import resources
 from bagbench.plan.cohorts import Cohorts
 from bagbench.plan.features import FeatureJobs
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 class TileJobs:
     def __init__(self, cohorts: Cohorts, features: FeatureJobs, gpu: bool) -> None:
         self._cohorts, self._features, self._gpu = cohorts, features, gpu
-        self._names = cohorts.of_source("pcam", "patches")
+        self._names = [name for name in cohorts.of_kind(BaseCohort) if cohorts[name].of_tiles]
 
     # The settings of each rule's jobs
 
@@ -42,7 +43,7 @@ class TileJobs:
         settings, found = self._cohorts[cohort], self._tiles(cohort)
         values = {
             "layout": found.layout,
-            "compose": settings.composition.model_dump(),
+            "compose": settings.compose.model_dump() if settings.source == "pcam" else None,
             "bags": [
                 (s.id, s.mpp or settings.mpp, bool(s.outline)) for s in found.inventory.slides
             ],

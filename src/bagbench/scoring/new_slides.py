@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 import torch
 
-from bagbench.cohorts.account import usable_slides
 from bagbench.cohorts.folds import describe_features
 from bagbench.cohorts.listing import read_slides
 from bagbench.cohorts.moments import unlike
+from bagbench.cohorts.quality import usable_slides
 from bagbench.cohorts.seen import seen_slides
 from bagbench.cohorts.sheet import column_keys
 from bagbench.cohorts.twins import Array, features_in

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from bagbench.bags.frame import Frame
 from bagbench.bags.store import read_bags
-from bagbench.cohorts.account import usable_slides
 from bagbench.cohorts.listing import read_slides
+from bagbench.cohorts.quality import usable_slides
 from bagbench.cohorts.truth import read_patch_labels, read_tumour
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError

@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -52,20 +52,6 @@ def read_features(path: str, coords: str | None = None) -> Imported:
     return (
         replace(imported, positions=_slideflow_places(coords), centred=True) if coords else imported
     )
-
-
-def has_been_misread(path: str, coords: str) -> bool:
-    """Whether the first release gave these files no positions, or wrong ones."""
-    if Path(path).suffix.lower() not in (".h5", ".hdf5"):
-        return coords.endswith(".npz")
-    import h5py
-
-    with suppress(OSError, KeyError), h5py.File(path) as file:
-        stated = "feats" in file
-        return bool(
-            stated or file["coords"].attrs.get("overlap") or "downsample" in file["coords"].attrs
-        )
-    return False
 
 
 def read_npy(path: str) -> NDArray[Any]:
@@ -129,7 +115,7 @@ def _read_h5(path: str) -> Imported:
 
 
 def _stamps_units(coords: NDArray[Any], said: Mapping[str, Any]) -> dict[str, Any]:
-    """STAMP's earlier files state no unit. The earliest count in 224 px for each tile of 256 µm."""
+    """STAMP's older files state no unit. In the oldest, a tile of 256 µm spans 224 units."""
     if str(said.get("unit")).casefold() in _MICRONS:
         return {}
     if "tile_size_um" in said:

@@ -20,7 +20,7 @@ from bagbench.cohorts.tiles.listing import (
 )
 from bagbench.cohorts.tiles.names import Named, parse_names, with_table
 from bagbench.cohorts.tiles.pool import Place, Tile, TileCohort
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import PatchesCohort
 from bagbench.io.errors import InputError, some
 from bagbench.tasks.base import Question
 from bagbench.tasks.classes import TwoClasses
@@ -30,7 +30,7 @@ _FEW_TILES = 10  # too few to tell their own step
 _SPARSE = "in a region under half full"
 
 
-def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
+def named_cohort(cohort: PatchesCohort, problems: list[str]) -> TileCohort:
     root, left_out = str(cohort.path), dict[str, str]()
     tiles = parse_names(root, list_files(root, TILE_SUFFIXES), cohort.pattern, left_out, problems)
     tiles, entries = with_table(cohort, tiles, problems)
@@ -98,7 +98,9 @@ def named_cohort(cohort: Cohort, problems: list[str]) -> TileCohort:
     return TileCohort(inventory, pool, places, sorted(left_out.items()))
 
 
-def _choosing_among(cohort: Cohort, labels: Sequence[str], others: Sequence[str]) -> Cohort:
+def _choosing_among(
+    cohort: PatchesCohort, labels: Sequence[str], others: Sequence[str]
+) -> PatchesCohort:
     """Where slides and tiles both have labels, `positive` and `negative` may mean either."""
     theirs = set(map(class_key, set(others))) - set(map(class_key, set(labels)))
     own = {
@@ -109,7 +111,7 @@ def _choosing_among(cohort: Cohort, labels: Sequence[str], others: Sequence[str]
 
 
 def _tile_classes(
-    cohort: Cohort, tiles: Sequence[Named], entries: Sequence[Entry], problems: list[str]
+    cohort: PatchesCohort, tiles: Sequence[Named], entries: Sequence[Entry], problems: list[str]
 ) -> Sorted | None:
     written = {tile.label: f"as in {tile.file.name}" for tile in reversed(tiles) if tile.label}
     if not written:
@@ -146,7 +148,7 @@ def size_faults(sizes: Sequence[tuple[int, int] | None]) -> list[str]:
 
 
 def _steps(by_slide: Mapping[str, Sequence[Named]], stated: int | None) -> dict[str, float]:
-    """The distance between neighbours in each slide. A sparse one takes that of most tiles."""
+    """The distance between neighbouring tiles in each slide. A sparse slide gets the usual one."""
     places = {name: np.array([(t.x, t.y) for t in tiles]) for name, tiles in by_slide.items()}
     own = {name: stated or infer_step(corners) for name, corners in places.items()}
     votes = Counter(own[name] for name, tiles in by_slide.items() for _ in tiles if own[name])
@@ -174,7 +176,7 @@ def _bag(slide: Slide, name: str, labels: Sequence[int | None], lost: int, regio
     by_tiles = 1 if 1 in labels else None if None in labels else 0
     label = by_tiles if region or slide.label is None else slide.label
     outlined = None not in labels and (by_tiles or label)
-    notes = [slide.note, f"{lost} of its tiles left out" * bool(lost)]
+    notes = [slide.note, f"{lost} of its tiles left out" if lost else ""]
     return replace(
         slide,
         id=name,

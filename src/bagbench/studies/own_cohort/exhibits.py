@@ -42,7 +42,7 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
             f"slides/{cohort.name}/thumbnails/ has every bag's picture.",
         )
         for cohort in cohorts
-        if cohort.source != "features" and not cohort.bags_of
+        if cohort.has_pictures and not cohort.bags_of
     ]
     files = [f"slides/{cohort.name}/slides.csv" for cohort in cohorts]
     files += [
@@ -51,6 +51,6 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
     return Chapter("Slides and their bags", ("features", "slides"), notes, tables + sheets, files)
 
 
-def understood_chapter() -> Chapter:
-    text = Exhibit("texts/check", "Columns, labels and splits", "The `check` target has it all.")
-    return Chapter("What was understood", ("slides",), exhibits=[text])
+def check_chapter() -> Chapter:
+    text = Exhibit("texts/check", "Columns, labels and splits", "The `check` target has more.")
+    return Chapter("How the inputs were read", ("slides",), exhibits=[text])

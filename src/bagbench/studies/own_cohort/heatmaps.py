@@ -46,14 +46,14 @@ def write_heatmaps(
     folder: StrPath,
     runs: Sequence[Run],
     slide_table: StrPath,
-    scenery: Path,
+    cohort_folder: Path,
     images: Mapping[str, StrPath],
     origins: Mapping[str, Sequence[float]],
     settings: Heatmaps,
 ) -> None:
     """A slide comes from the first fold that tests it, by that fold's chosen model.
 
-    `scenery` is the folder of the cohort whose bags they are. `images` are the slides whose pixels
+    `cohort_folder` is that of the cohort that owns the bags. `images` are the slides whose pixels
     are at hand. Without positions, only the list is written.
     `origins` are the corners of the scanned areas, where the label table states them.
     """
@@ -64,7 +64,7 @@ def write_heatmaps(
         top = _listed(name, maps, ranking[: settings.top])
         tops.append(top)
         if maps.positions is not None and maps.step is not None:
-            scene = Scene.of(scenery, slides[name], maps.positions, maps.step, maps.frame)
+            scene = Scene.of(cohort_folder, slides[name], maps.positions, maps.step, maps.frame)
             known = f" ({slides[name]['label_name']})" if slides[name]["label_name"] else ""
             title = f"{name}{known}. {verdict}"
             pixels = _read_patches(images.get(name), top, scene)
@@ -159,8 +159,8 @@ def _draw(
         for axes, kind in zip(grid[1:], kinds, strict=False):
             scene.draw(axes, scaled[kind], kind)
             add_colour_bar(parts[0], axes, kind)
-            relative = kind != SCORE or not maps.absolute
-            axes.set_title(kinds[kind] + ", scaled to this slide" * (relative and across == 2))
+            says_scaled = across == 2 and (kind != SCORE or not maps.absolute)
+            axes.set_title(f"{kinds[kind]}, scaled to this slide" if says_scaled else kinds[kind])
         for index, patch in enumerate(pixels):
             axes = parts[1].add_subplot(strips, _PATCHES_ACROSS, index + 1, xticks=[], yticks=[])
             axes.imshow(patch)

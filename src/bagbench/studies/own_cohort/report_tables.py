@@ -8,8 +8,8 @@ import pandas as pd
 from bagbench.config.registry import FLOOR
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
-from bagbench.report.tables import Table
-from bagbench.studies.own_cohort.results import CHOICE, Results, lead_in, with_interval
+from bagbench.report.tables import Table, with_interval
+from bagbench.studies.own_cohort.results import CHOICE, Results, lead_in
 
 _OF_MAPS = {"patch_auroc": "Patch AUROC", "patch_auroc_within": "Patch AUROC within slides"}
 _WORST = 10
@@ -73,15 +73,8 @@ def errors(**files: Any) -> Table:
     results = Results(**files)
     runs = results.chosen_tests.groupby(["fold", "seed"])
     judged = pd.concat(results.task.errors(run) for _, run in runs).drop_duplicates("slide_id")
-    columns = [
-        "slide_id",
-        *["case_id"] * results.facts.has_patients,
-        "fold",
-        "truth",
-        "answer",
-        "error",
-    ]
-    numbers = judged.nlargest(_WORST, "error")[columns]
+    ids = ["slide_id", "case_id"] if results.facts.has_patients else ["slide_id"]
+    numbers = judged.nlargest(_WORST, "error")[[*ids, "fold", "truth", "answer", "error"]]
     names = {"slide_id": "Slide", "case_id": "Patient"}
     return numbers, numbers.rename(columns=lambda name: names.get(name, name.capitalize()))
 
@@ -105,7 +98,7 @@ def comparisons(table: StrPath, facts: list[StrPath], cohorts: list[str]) -> Tab
 
 
 def _metric_names(results: Results) -> Mapping[str, str]:
-    """The one that ranks models first. The paper's own form of the ECE stays in its tables."""
+    """The metrics' names, the ranking one first. The paper's form of the ECE is left out."""
     task = results.task
     own = [task.primary, *(name for name in task.metrics if name != "ece_per_slide")]
     return {name: task.metrics[name].name for name in own} | _OF_MAPS

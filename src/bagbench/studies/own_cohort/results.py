@@ -10,6 +10,7 @@ from bagbench.config.registry import entry, label_of
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.report.facts import Facts
+from bagbench.report.tables import with_interval
 from bagbench.scoring.answer import RUN, by_validation, chosen_runs
 
 CHOICE = "Chosen in each fold"
@@ -22,15 +23,8 @@ class Results:
         self.primary = self.task.metrics[self.task.primary]
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        text = [
-            "slide_id",
-            "case_id",
-            "group",
-            "note",
-            "reason",
-            *["predicted"] * self.task.has_classes,
-        ]
-        return read_csv(self._files[name], text)
+        text = ["slide_id", "case_id", "group", "note", "reason"]
+        return read_csv(self._files[name], [*text, "predicted"] if self.task.has_classes else text)
 
     def of_models(self, name: str, models: Sequence[str]) -> pd.DataFrame:
         table = self[name]
@@ -86,12 +80,6 @@ class Results:
 
 
 def lead_in(row: Mapping[Any, Any]) -> str:
-    """Of a row of `answer.csv`."""
+    """The lead over the linear floor with its interval, from a row of `answer.csv`."""
     ends = {"low": row["lead_low"], "high": row["lead_high"]}
     return with_interval({**row, **ends}, "lead", "+.3f")  # an end just under 0 keeps its sign
-
-
-def with_interval(row: Mapping[Any, Any], centre: str = "mean", form: str = ".3f") -> str:
-    if pd.isna(row[centre]):
-        return ""
-    return f"{row[centre]:{form}} [{row['low']:{form}}, {row['high']:{form}}]"

@@ -11,9 +11,10 @@ from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
 from bagbench.report.curves import shared_legend
 from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, look
+from bagbench.report.tables import with_interval
 from bagbench.scoring.answer import RUN
 from bagbench.studies.own_cohort.figures import page_of, panels
-from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.studies.own_cohort.results import Results
 from bagbench.tasks.classes import Classes
 
 _DIAGONAL: dict[str, Any] = {"color": NOTE_COLOUR, "linestyle": ":", "linewidth": 0.8}
@@ -23,7 +24,7 @@ _BINS = 10
 
 
 def _classes(results: Results) -> tuple[Classes, dict[int, str]]:
-    """The task, and the classes that get a panel: of two, the second says it all."""
+    """The task, and the classes that get a panel. Of two classes, only the second does."""
     task = results.task
     assert isinstance(task, Classes)
     return task, dict(list(enumerate(task.names))[task.has_negatives :])
@@ -84,7 +85,7 @@ def draw_confusion(outputs: Sequence[StrPath], **files: Any) -> None:
                 "white" if shares[cell] > 0.55 else "black",
             )
             axes.text(cell[1], cell[0], text, ha="center", va="center", color=colour, fontsize=7)
-        axes.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 8))
+        axes.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 8 else 0)
         axes.set_yticks(range(len(names)), names)
         axes.set(xlabel="Predicted", ylabel="True", title=results.chosen_label)
         axes.grid(visible=False)

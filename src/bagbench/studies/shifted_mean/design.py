@@ -10,6 +10,7 @@ from bagbench.config.registry import ModelSpec, entry, label_of
 from bagbench.config.root import Config
 from bagbench.config.synthetic import Comparison, Grid, Sgd, ShiftedMean, Synthetic
 from bagbench.io.names import Cell, encode, number, pack_name
+from bagbench.report.words import listed
 
 SMOKE_STEPS = 1000  # the fewest steps that any published fit took
 FAR = 0.02  # from a published AUROC, for a point to be listed
@@ -64,12 +65,12 @@ class FitPlan:
 
     @cached_property
     def training(self) -> dict[str, Training[Sgd]]:
-        """By the model's name as a path has it."""
+        """How each model is trained, by its name as it is encoded in paths."""
         return {encode(model): self.settings.training(model) for model in self.settings.models}
 
     @cached_property
     def packs(self) -> dict[str, dict[str, list[Cell]]]:
-        """For each of those, the cells of each job, by the job's name."""
+        """For each model, the grid cells of each job, by the job's name."""
         return {model: _packs_of(how, self.cells_per_job) for model, how in self.training.items()}
 
 
@@ -86,7 +87,7 @@ class SyntheticPlan(FitPlan):
 
     @cached_property
     def all_datasets(self) -> dict[str, Dataset]:
-        """With those of the replicates."""
+        """`datasets`, and those of the replicates."""
         further = (Dataset(*run[1:]) for run in self.settings.replicated())
         return self.datasets | {dataset.name: dataset for dataset in further}
 
@@ -155,5 +156,4 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 def in_words(models: Iterable[str]) -> str:
     """Each model's label once, as a sentence lists them."""
-    labels = [label_of(model) for model in dict.fromkeys(models)]
-    return " and ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]]))
+    return listed([label_of(model) for model in dict.fromkeys(models)])

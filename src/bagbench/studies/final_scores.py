@@ -7,7 +7,8 @@ import pandas as pd
 
 from bagbench.config.registry import label_of
 from bagbench.io.csv import read_csv
-from bagbench.studies.own_cohort.results import Results, with_interval
+from bagbench.report.tables import with_interval
+from bagbench.studies.own_cohort.results import Results
 from bagbench.studies.own_cohort.texts import headline
 
 
@@ -22,7 +23,7 @@ def synthetic_scores(folder: Path, delta: float) -> str:
 
 
 def cohort_scores(folder: Path, level: float) -> str:
-    """Each model's, and then the headline."""
+    """A table of each model's scores, and then the cohort's headline."""
     files = {name: folder / f"{name}.csv" for name in ("answer", "scores", "summary", "splits")}
     results = Results(folder / "facts.json", **files)
     scores = results["summary"].set_index(["model", "metric"]).to_dict("index")
