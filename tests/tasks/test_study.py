@@ -17,7 +17,7 @@ from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
 from bagbench.plan.run import Plan
 from tests.runs import by_rule, due, run_in
-from tests.slide_study.cohorts import write_each
+from tests.slide_study.cohorts import write_cohort, write_each
 from tests.tasks.cohorts import COLUMNS, planted, write_study
 
 ROOT = Path(__file__).parents[2]
