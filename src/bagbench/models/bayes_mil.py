@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from bagbench.bags.batch import Batch
-from bagbench.models import sparse
 from bagbench.models.crf import smoother
-from bagbench.models.gated import as_aux_loss, embed_sparsely, gate, trunk, weighted_sum_of_blocks
+from bagbench.models.gated import as_aux_loss, gate, trunk, weighted_sum
 from bagbench.models.interface import Output
-from bagbench.models.posteriors import Draws, GaussianLinear, binary_entropy, uncertain_linear
+from bagbench.models.posteriors import Draws, binary_entropy, uncertain_linear
 from bagbench.tasks import TWO_CLASSES, Task
 
 _CLASSIFIER_LOG_ALPHA = -3.0
@@ -88,8 +87,11 @@ class BayesMIL(nn.Module):
         return Output(logits, scores, as_aux_loss(objective, logits, batch.labels, self.task))
 
     def _sample(self, batch: Batch, draws: Draws) -> _Sample:
-        steps = self._sparsely if sparse.worthwhile(self, batch.features) else self._plainly
-        embeddings, moments = steps(batch.features, draws)  # (T, D) and (T, S, 2), in blocks
+        embeddings = self.trunk(batch.features)  # (T, D)
+        moments = [
+            self.attend(gate(self.branches(chunk[:, None], draws)), draws)
+            for chunk in embeddings.split(max(1, _CHUNK // draws.count))
+        ]
         mean, log_variance = torch.cat(moments).unbind(dim=2)  # (T, S) each
         deviation = (log_variance / 2).exp()
 
@@ -103,33 +105,8 @@ class BayesMIL(nn.Module):
             attention = torch.sigmoid(mean + deviation * draws.normal(mean))
 
         totals = torch.stack([bag.sum(dim=0) for bag in batch.split(attention)])  # (B, S)
-        pooled = weighted_sum_of_blocks(batch, attention, embeddings)
-        pooled = pooled / totals.clamp(min=1e-12)[..., None]
+        pooled = weighted_sum(batch, attention, embeddings) / totals.clamp(min=1e-12)[..., None]
         return _Sample(self.classifier(pooled, draws).squeeze(2), attention, mean, log_variance)
-
-    def _plainly(self, features: Tensor, draws: Draws) -> tuple[list[Tensor], list[Tensor]]:
-        embeddings = self.trunk(features)
-        return [embeddings], self._moments(embeddings, draws)
-
-    def _moments(self, embeddings: Tensor, draws: Draws) -> list[Tensor]:
-        return [
-            self.attend(gate(self.branches(chunk[:, None], draws)), draws)
-            for chunk in embeddings.split(max(1, _CHUNK // draws.count))
-        ]
-
-    def _sparsely(self, features: Tensor, draws: Draws) -> tuple[list[Tensor], list[Tensor]]:
-        from bagbench.models.sparse.layers import gaussian
-
-        embeddings, moments = embed_sparsely(self.trunk, features), []
-        # The layers take turns to draw a chunk's noise, so the chunks are those of `_moments`.
-        for first in range(0, len(embeddings), _CHUNK // sparse.BLOCK):
-            blocks = embeddings[first : first + _CHUNK // sparse.BLOCK]
-            if isinstance(self.branches, GaussianLinear):
-                gated = torch.cat([gate(both) for both in gaussian(self.branches, blocks, draws)])
-                moments.append(self.attend(gated[:, None], draws))
-            else:
-                moments += self._moments(torch.cat(blocks), draws)
-        return embeddings, moments
 
     def _objective(self, sample: _Sample, labels: Tensor, owner: Tensor) -> Tensor:
         """Eq. 10, negated, per slide."""
