@@ -31,7 +31,6 @@ dependencies:
       - safetensors==0.8.0
       - scikit-image==0.26.0
       - scikit-learn==1.9.1
-      - scikit-survival==0.28.0
       - scipy==1.17.1
       - seaborn==0.13.2
       - shapely==2.2.0

@@ -13,12 +13,13 @@ from scipy.stats import rankdata
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from sksurv.linear_model import CoxPHSurvivalAnalysis
-from sksurv.nonparametric import nelson_aalen_estimator
+from sksurv.nonparametric import kaplan_meier_estimator, nelson_aalen_estimator
 from sksurv.util import Surv
 
 from bagbench import metrics
 from bagbench.scoring.bootstrap import Interval
 from bagbench.tasks import TWO_CLASSES
+from bagbench.tasks.survival import kaplan_meier
 from tests.slide_study.test_scoring import scored, store, summarise
 from tests.tasks.cohorts import TASKS, planted
 
@@ -84,6 +85,41 @@ def test_the_partial_likelihood_is_least_at_the_librarys_cox_fit():
     (best,) = CoxPHSurvivalAnalysis().fit(x, Surv.from_arrays(labels[:, 1], labels[:, 0])).coef_
     losses = [metrics.partial_nll(labels, x[:, 0] * (best + step)) for step in (-1e-3, 0, 1e-3)]
     assert np.argmin(losses) == 1
+
+
+def tied_outcomes(risks, seed):
+    generator = np.random.default_rng(seed)
+    times = np.ceil(4 * generator.exponential(np.exp(-risks)))
+    return np.column_stack([times, generator.random(len(risks)) < 0.7])
+
+
+@pytest.mark.parametrize(("bags", "width", "c"), [(80, 5, None), (30, 100, None), (60, 8, 1e3)])
+def test_the_cox_fits_are_the_librarys(bags, width, c):
+    x = np.random.default_rng(0).normal(size=(bags, width))
+    labels = tied_outcomes(x[:, 0], seed=1)
+    outcomes = Surv.from_arrays(labels[:, 1], labels[:, 0])
+    fits = TASKS["survival"].linear_fits(x, labels, c)
+    for (weights, _), penalty in zip(fits, np.logspace(1, 5, 9) / (c or 1), strict=True):
+        expected = CoxPHSurvivalAnalysis(penalty).fit(x, outcomes).coef_
+        np.testing.assert_allclose(weights[0], expected, atol=1e-6 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        tied_outcomes(np.zeros(50), seed=0),
+        [[1, 0], [2, 1], [2, 0], [3, 1]],  # from 1 down to 0
+        [[1, 0], [2, 0]],
+        [[5, 1]],
+    ],
+)
+def test_the_kaplan_meier_curve_and_its_band_are_the_librarys(labels):
+    labels = np.array(labels, dtype=float)
+    times, survival, band = kaplan_meier_estimator(
+        labels[:, 1] == 1, labels[:, 0], conf_type="log-log"
+    )
+    at_risk = (labels[:, 0] >= times[:, None]).sum(axis=1)
+    np.testing.assert_allclose([*kaplan_meier(labels).values()], [times, survival, *band, at_risk])
 
 
 def test_survival_trains_on_the_nelson_aalen_baseline_a_bag_at_a_time():

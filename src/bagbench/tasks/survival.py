@@ -8,6 +8,7 @@ likelihood can: a bag with output f, time t and event δ costs Λ₀(t)·exp(f) 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -91,7 +92,7 @@ class Survival(Task):
         return table[["time", "label"]].to_numpy(float)
 
     def fitted(self, labels: Array) -> Self:
-        times, hazards = _baseline(labels)
+        times, hazards = _nelson_aalen(labels)
         return replace(self, times=tuple(times.tolist()), hazards=tuple(hazards.tolist()))
 
     def stored(self) -> dict[str, Any]:
@@ -110,15 +111,8 @@ class Survival(Task):
         return losses.sum() if reduction == "sum" else losses.mean()
 
     def linear_fits(self, features: Array, labels: Array, c: float | None) -> list[Linear]:
-        from sksurv.linear_model import CoxPHSurvivalAnalysis
-        from sksurv.util import Surv
-
-        # A ridge penalty is the same in any rotation, and this one has no more axes than bags.
-        axes = np.linalg.svd(features, full_matrices=False)[2]
-        rotated, outcomes = features @ axes.T, Surv.from_arrays(labels[:, 1] == 1, labels[:, 0])
         penalties = np.logspace(1, 5, 9) / (c or 1)
-        fits = (CoxPHSurvivalAnalysis(penalty).fit(rotated, outcomes) for penalty in penalties)
-        return [((fit.coef_ @ axes)[None], np.zeros(1)) for fit in fits]
+        return [(_cox(features, labels, penalty)[None], np.zeros(1)) for penalty in penalties]
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
@@ -155,8 +149,42 @@ class Survival(Task):
         return [f"log hazard ratio {value:+.2f}" for value in table["risk"]]
 
 
-def _baseline(labels: Array) -> tuple[Array, Array]:
-    """Nelson and Aalen's cumulative hazard, at each time of an event."""
+def kaplan_meier(labels: Array) -> dict[str, Array]:
+    """The survival curve at each distinct time, with Greenwood's 95% band on the log-log scale."""
+    times, index, counts = np.unique(labels[:, 0], return_inverse=True, return_counts=True)
+    events, at_risk = np.bincount(index, labels[:, 1]), counts[::-1].cumsum()[::-1]
+    survival = np.cumprod(1 - events / at_risk)
+    with np.errstate(divide="ignore", invalid="ignore"):  # the band has no width at 0 and at 1
+        error = np.sqrt(np.cumsum(events / (at_risk * (at_risk - events)))) / -np.log(survival)
+    power = np.exp(NormalDist().inv_cdf(0.975) * np.nan_to_num(error))
+    low, high = survival**power, survival ** (1 / power)
+    return {"time": times, "survival": survival, "low": low, "high": high, "at_risk": at_risk}
+
+
+def _cox(features: Array, labels: Array, penalty: float) -> Array:
+    """The w that minimises Breslow's negative log partial likelihood, plus penalty · |w|² / 2."""
+    from scipy.optimize import minimize
+
+    order = np.argsort(labels[:, 0])
+    x, times, events = features[order], labels[order, 0], labels[order, 1] == 1
+    first, last = times.searchsorted(times), times.searchsorted(times, "right") - 1  # among ties
+
+    def loss_and_gradient(weights: Array) -> tuple[float, Array]:
+        risks = x @ weights
+        log_at_risk = np.logaddexp.accumulate(risks[::-1])[::-1][first]
+        log_hazard = np.logaddexp.accumulate(np.where(events, -log_at_risk, -np.inf))[last]
+        loss = (log_at_risk - risks)[events].sum() + penalty * weights @ weights / 2
+        return loss, (np.exp(risks + log_hazard) - events) @ x + penalty * weights
+
+    limits = {"ftol": 0, "gtol": 1e-8}
+    fit = minimize(
+        loss_and_gradient, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", options=limits
+    )
+    return np.asarray(fit.x)
+
+
+def _nelson_aalen(labels: Array) -> tuple[Array, Array]:
+    """The times of the events, and the cumulative hazard at each."""
     times, events = np.unique(labels[labels[:, 1] == 1, 0], return_counts=True)
     at_risk = len(labels) - np.sort(labels[:, 0]).searchsorted(times)
     return times, np.cumsum(events / at_risk)
