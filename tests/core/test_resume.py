@@ -78,16 +78,21 @@ def test_a_resumed_fit_equals_one_never_stopped(name, device, tmp_path):
     )
 
 
-@pytest.mark.parametrize("damaged", [False, True])
-def test_state_from_another_fit_or_damaged_is_not_used(tmp_path, damaged):
+@pytest.mark.parametrize("fault", ["another fit", "cut short", "a flipped bit"])
+def test_state_from_another_fit_or_damaged_is_not_used(tmp_path, caplog, fault):
     path = tmp_path / "state.pt"
     with pytest.raises(StoppedError):
         fit("sgd stack", Fragile(path, stop_at=2))
-    if damaged:
-        path.write_bytes(path.read_bytes()[:500])
-    fresh = Fragile(path, key="same" if damaged else "other")
+    content = bytearray(path.read_bytes())
+    if fault == "cut short":
+        del content[500:]
+    if fault == "a flipped bit":
+        content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    fresh = Fragile(path, key="other" if fault == "another fit" else "same")
     fit("sgd stack", fresh)
     assert fresh.seen == 6
+    assert ("is damaged" in caplog.text) == (fault != "another fit")
 
 
 def test_a_finished_fit_clears_a_checkpoint_whose_writer_was_killed(tmp_path):

@@ -31,7 +31,7 @@ VERSIONS = {
     "splits": 1,
     "thumbnail": 2,  # has an origin
     "tiles": 1,
-    "weights": 3,  # standardised features have limits, and `auto` holds no training features
+    "weights": 3,  # has a digest and limits of features, and `auto` holds no training features
 }
 
 

@@ -1,8 +1,8 @@
 """Lets a long fit go on from its last saved epoch, with the result of a fit never stopped."""
 
 import logging
-import pickle
 import time
+from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +11,8 @@ import torch
 
 from bagbench.io.atomic import write_bytes
 
-_VERSION = 1
+_VERSION = 2
+_DIGEST_BYTES = 32  # a file is the SHA-256 of what `torch.save` wrote, and then that content
 _log = logging.getLogger(__name__)
 
 
@@ -38,12 +39,13 @@ class Checkpoint:
         self._device, self._parts = device, parts
         if self._path is None or not self._path.exists():
             return
-        try:
-            saved = torch.load(self._path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError):
-            _log.warning("%s cannot be read, so the fit starts afresh.", self._path)
+        stored = self._path.read_bytes()
+        digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if digest != sha256(content).digest():
+            _log.warning("%s is damaged, so the fit starts afresh.", self._path)
             return
-        if saved.get("key") != self._key:
+        saved = torch.load(BytesIO(content), map_location="cpu", weights_only=True)
+        if saved["key"] != self._key:
             return
         for part, state in zip(parts, saved["parts"], strict=True):
             part.load_state_dict(state)
@@ -65,5 +67,5 @@ class Checkpoint:
         }
         content = BytesIO()  # torch would report a full disk as a RuntimeError
         torch.save(state, content)
-        write_bytes(self._path, content.getvalue())
+        write_bytes(self._path, sha256(content.getvalue()).digest() + content.getvalue())
         self._saved = time.monotonic()

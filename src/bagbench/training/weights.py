@@ -1,5 +1,7 @@
 """Trained weights on disk: safetensors, with what it takes to build the model again."""
 
+import hashlib
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -63,32 +65,39 @@ def write_weights(path: StrPath, weights: Weights) -> None:
         for cell, state in weights.states.items()
         for name, value in state.items()
     }
-    metadata = stamp(
-        "weights",
-        model=weights.spec.name,
-        options=dict(weights.spec.resolved().options),
-        width=weights.width,
-        details=dict(weights.details),
-        task=weights.task.stored(),
-    )
-    write_bytes(path, save(tensors, metadata))
+    header = {
+        "model": weights.spec.name,
+        "options": dict(weights.spec.resolved().options),
+        "width": weights.width,
+        "details": dict(weights.details),
+        "task": weights.task.stored(),
+    }
+    digest = _digest(json.loads(stamp("weights", **header)[KEY]), tensors)
+    write_bytes(path, save(tensors, stamp("weights", **header, sha256=digest)))
 
 
 def read_weights(path: StrPath, trusted: Collection[str] = ()) -> Weights:
     """Building a user's model runs its module, so a file may name only one that is `trusted`."""
-    states: dict[str, dict[str, Tensor]] = {}
     try:
         with safe_open(path, "pt") as file:
             header = check_stamp(path, (file.metadata() or {}).get(KEY), "weights")
-            for key in file.keys():  # noqa: SIM118 (it is not a dict)
-                cell, name = key.split("/", 1)
-                states.setdefault(cell, {})[name] = file.get_tensor(key)
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (no dict)
     except (SafetensorError, OSError) as error:
         raise InputError(
             f"{path}: cannot be read as safetensors ({error}). Give a .safetensors file of "
             "weights that bagbench wrote. If this is one, copy it again, or ask the workflow for "
             "it with --force."
         ) from error
+    digest = header.pop("sha256", None)  # formats 1 and 2 have none
+    if (digest or header["version"] >= 3) and digest != _digest(header, tensors):
+        raise InputError(
+            f"{path}: these weights do not match their digest, so the file is damaged or was "
+            "edited. Copy it again, or ask the workflow for it with --force."
+        )
+    states: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        cell, name = key.split("/", 1)
+        states.setdefault(cell, {})[name] = tensor
     implied = _OPTIONS_IN_FORMAT_1.get(header["model"], {}) if header["version"] == 1 else {}
     spec = ModelSpec(header["model"], {**implied, **header["options"]})
     if is_own(spec.name) and spec.name not in trusted:
@@ -100,3 +109,13 @@ def read_weights(path: StrPath, trusted: Collection[str] = ()) -> Weights:
     return Weights(
         spec, header["width"], states, header["details"], task_of(header["details"] | header)
     )
+
+
+def _digest(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str:
+    """The SHA-256 of the header, and of each tensor's name, type, shape and bytes."""
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for key, tensor in sorted(tensors.items()):
+        digest.update(f"{key} {tensor.dtype} {list(tensor.shape)}".encode())
+        flat = tensor.flatten().clone(memory_format=torch.contiguous_format)
+        digest.update(flat.view(torch.uint8).numpy().data)
+    return digest.hexdigest()
