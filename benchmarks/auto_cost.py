@@ -24,6 +24,7 @@ from bagbench.bags.store import Bags, write_bags
 from bagbench.bags.stream import StreamedBags
 from bagbench.config.registry import ModelSpec
 from bagbench.config.slides import Adam
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam
 from bagbench.training.device import claim_device
 from benchmarks import timing
@@ -54,7 +55,7 @@ def measure(count, patches, threads):
 
     def fit(name, parts, cell, epochs=1):
         start = time.process_time()
-        adam.fit(ModelSpec(name), *parts, [cell], Adam(epochs=epochs), 0)
+        adam.fit(ModelSpec(name), *parts, [cell], Adam(epochs=epochs), 0, task=TWO_CLASSES)
         return time.process_time() - start
 
     with TemporaryDirectory() as folder:

@@ -22,6 +22,7 @@ from bagbench.metrics import auroc, ece
 from bagbench.scoring.inference import answer
 from bagbench.synthetic import generator, streams
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import sgd
 from bagbench.training.device import claim_device
 
@@ -53,7 +54,9 @@ def measure(study, n, models, seeds, disguise, device):
         for name in models:
             spec, settings, cells = vars(study.training(name)).values()
             start = time.process_time()
-            result = sgd.fit(spec, train, val, cells, settings, streams.model(seed))
+            result = sgd.fit(
+                spec, train, val, cells, settings, streams.model(seed), task=TWO_CLASSES
+            )
             seconds = time.process_time() - start
             shown = disguised(test, disguise, seed, is_test=True)
             logits, maps = answer(result.best_model(), shown, device)

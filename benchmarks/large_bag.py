@@ -19,6 +19,7 @@ import torch
 from bagbench.bags.batch import LoadedBags
 from bagbench.config.registry import ModelSpec, entry
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.adam import train_epoch
 from bagbench.training.device import claim_device
 from bagbench.training.predict import bag_logits
@@ -40,11 +41,11 @@ def measure(name, sizes, threads):
     """For each size, the seconds of a step, those of a prediction, and the peak in GB."""
     claim_device("cpu", threads)
     options = {"attention_kl": 1e-6} if "attention_kl" in entry(name).axes else {}
-    model = build(ModelSpec(name, options), WIDTH)
+    model = build(ModelSpec(name, options), WIDTH, task=TWO_CLASSES)
     optimiser = torch.optim.Adam(model.parameters(), 0.0, fused=True)
 
     def steps(bag, count):
-        train_epoch(model, optimiser, bag, [np.array([0])] * count)
+        train_epoch(model, optimiser, bag, [np.array([0])] * count, TWO_CLASSES)
 
     bags, predictions, peaks = {}, [], []
     for size in sizes:

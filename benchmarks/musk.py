@@ -18,6 +18,7 @@ import yaml
 from bagbench.bags.batch import in_order
 from bagbench.config.slides import Slides
 from bagbench.metrics import auroc
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.adam import fit
 from bagbench.training.device import claim_device
 from bagbench.training.fold_bags import SlideBags, stream_for_training
@@ -41,7 +42,9 @@ def measure(training, fold, seed):
     device = claim_device("cpu", threads=1)
     slides = SlideBags.of_fold(fold, fold.parents[1] / "bags")
     parts = stream_for_training((slides.part("train"), slides.part("val")), device, 1e9)
-    model = fit(training.spec, *parts, training.cells, training.protocol, seed).best_model()
+    model = fit(
+        training.spec, *parts, training.cells, training.protocol, seed, task=TWO_CLASSES
+    ).best_model()
     test = slides.part("test").stream(device)
     return auroc(test.labels, bag_logits(model, in_order(test))).item()
 

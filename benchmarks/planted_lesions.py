@@ -19,6 +19,7 @@ from bagbench.bags.store import Bags
 from bagbench.config.registry import ModelSpec
 from bagbench.config.slides import Adam
 from bagbench.metrics import auroc
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.adam import fit
 from bagbench.training.device import claim_device
 
@@ -70,7 +71,9 @@ def measure(name, cell, seed):
     train, val, test = (planted_bags(count, direction, generator) for count in (TRAIN, VAL, TEST))
     spec = ModelSpec(name, MODELS[name][0])
     sources = LoadedBags.of(train), LoadedBags.of(val)
-    model = fit(spec, *sources, [{"lr": RATE, **cell}], PROTOCOL, seed).best_model()
+    model = fit(
+        spec, *sources, [{"lr": RATE, **cell}], PROTOCOL, seed, task=TWO_CLASSES
+    ).best_model()
     with torch.no_grad():
         outputs = [model(batch) for batch in in_order(LoadedBags.of(test))]
     scores = torch.cat([output.scores for output in outputs]).numpy()

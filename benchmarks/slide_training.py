@@ -19,6 +19,7 @@ from torchmil.models import CLAM_SB, DSMIL, TransMIL
 
 from bagbench.config.registry import ModelSpec
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.adam import train_epoch
 from bagbench.training.device import claim_device
 from benchmarks import timing
@@ -84,13 +85,13 @@ def other(name, bag):
 
 def compare(name, bag):
     options = {"attention_kl": ATTENTION_KL} if name == "bayes_mil_apcrf" else {}
-    model = build(ModelSpec(name, options), WIDTH)
+    model = build(ModelSpec(name, options), WIDTH, task=TWO_CLASSES)
     title, module, loss = other(name, bag)
     fused = torch.optim.Adam(model.parameters(), 0.0, fused=True)
     adam = torch.optim.Adam(module.parameters(), 0.0)
 
     def ours(steps):
-        train_epoch(model, fused, bag, [np.array([0])] * steps)
+        train_epoch(model, fused, bag, [np.array([0])] * steps, TWO_CLASSES)
 
     def theirs(steps):
         for _ in range(steps):

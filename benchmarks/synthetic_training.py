@@ -14,6 +14,7 @@ from bagbench.bags.batch import LoadedBags
 from bagbench.config.registry import ModelSpec
 from bagbench.config.synthetic import PAPER_MODELS, Grid, Sgd, ShiftedMean
 from bagbench.synthetic.generator import training_bags, validation_bags
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import fused, sgd
 from bagbench.training.device import claim_device
 from benchmarks import reference, timing, torchmil_peer
@@ -29,7 +30,7 @@ def load(n):
 
 
 def train_ours(name, cells, train, val, epochs):
-    sgd.fit(ModelSpec(name), train, val, cells, Sgd(epochs=epochs), seed=0)
+    sgd.fit(ModelSpec(name), train, val, cells, Sgd(epochs=epochs), seed=0, task=TWO_CLASSES)
 
 
 def train_by_autograd(*arguments):

@@ -61,12 +61,23 @@ def short_fit(spec, train, val, checkpoint=None):
     """Two epochs of three steps, by the protocol of the model's own study."""
     size = len(train.sizes) // 3
     if entry(spec.name).stacks:
-        return sgd.fit(spec, train, val, CELLS, Sgd(epochs=2, batch_size=size), 0, checkpoint)
+        return sgd.fit(
+            spec, train, val, CELLS, Sgd(epochs=2, batch_size=size), 0, checkpoint, task=TWO_CLASSES
+        )
     cells = slides.Grid().cells(spec.name)[:1]
-    return adam.fit(spec, train, val, cells, slides.Adam(epochs=2, batch_size=size), 0, checkpoint)
+    return adam.fit(
+        spec,
+        train,
+        val,
+        cells,
+        slides.Adam(epochs=2, batch_size=size),
+        0,
+        checkpoint,
+        task=TWO_CLASSES,
+    )
 
 
-def gradients(spec, bags, task=TWO_CLASSES):
+def gradients(spec, bags, task):
     """Those of a new model's loss on all of `bags`, end to end."""
     with seeded(0, bags.device):
         model = build(spec, bags.width, task=task).to(bags.device)
@@ -94,7 +105,9 @@ def differences(spec, train, val, device):
 
     with fixed_draws():
         if not model.fits_itself:
-            found["gradients"] = distance(*(gradients(spec, load(val, d)) for d in (device, CPU)))
+            found["gradients"] = distance(
+                *(gradients(spec, load(val, d), TWO_CLASSES) for d in (device, CPU))
+            )
         fits = [short_fit(spec, load(train, d), load(val, d)) for d in (device, CPU)]
         found["losses"] = distance(*(fit.history.filter(like="_loss").to_numpy() for fit in fits))
         (logits, maps), wanted = (answer(fits[1].best_model(), val, d) for d in (device, CPU))

@@ -85,7 +85,7 @@ def synthetic(name, train, val, scale):
 
     def ours(cells, clock=None, steps=None):
         settings = Sgd(steps=steps, batch_size=scale.batch)
-        sgd.fit(ModelSpec(name), train, val, cells, settings, 0, clock)
+        sgd.fit(ModelSpec(name), train, val, cells, settings, 0, clock, task=TWO_CLASSES)
 
     fits = {
         "one": partial(ours, [CELL]),
@@ -112,13 +112,13 @@ def slides(spec, bag, path, device, scale):
     """Seconds per step and per prediction on one bag, which `path` holds too, and the waits."""
     cell = {axis: value for axis, value in SlideGrid().cells(spec.name)[0].items() if axis != "lr"}
     spec, held = ModelSpec(spec.name, spec.options | cell), LoadedBags.of(bag, device)
-    model, other = (build(spec, held.width).to(device) for _ in range(2))
+    model, other = (build(spec, held.width, task=TWO_CLASSES).to(device) for _ in range(2))
     fused = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     adam = torch.optim.Adam(other.parameters(), 1e-4)
     streamed, first = StreamedBags([path], bag.labels, device), np.array([0])
 
     def ours(source, steps):
-        train_epoch(model, fused, source, [first] * steps).cpu()
+        train_epoch(model, fused, source, [first] * steps, TWO_CLASSES).cpu()
 
     def plain(steps):
         for _ in range(steps):

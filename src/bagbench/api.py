@@ -87,7 +87,7 @@ def fit(
             replace(second, groups=more if more.size else None),
         )
     if kind.has_negatives:
-        return sgd.fit(spec, first, second, cells, settings, seed)
+        return sgd.fit(spec, first, second, cells, settings, seed, task=kind)
     require_task([model], kind, "this task")
     if not entry(model).fits_itself:
         raise InputError(

@@ -222,7 +222,7 @@ class SlideModel:
             table = table.assign(label=table["label"].map(codes).astype("Int64"))
         unit = self.weights.details["unit"]
         remark_on_unit(unit, slides.bags.unit, table)
-        bags = replace(slides.bags, slides=table, task=task, unit=unit)
+        bags = replace(slides.bags, slides=table, known_task=task, unit=unit)
         columns = columns_by_name(trained, slides.features)
         is_new = slides.inventory is not self._trained_on.inventory
         if is_new and not slides.settings.allow_unlike_features:

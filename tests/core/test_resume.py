@@ -11,6 +11,7 @@ from bagbench.config.slides import Adam
 from bagbench.config.synthetic import Sgd
 from bagbench.io import atomic
 from bagbench.io.atomic import atomic_path
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam, sgd
 from bagbench.training.checkpoint import Checkpoint
 from bagbench.workflow.wrapper import Running
@@ -50,7 +51,7 @@ def fit(name, checkpoint, device="cpu"):
     protocol, model, cells, settings = FITS[name]
     data = bagbench.ShiftedMean(m=8, s_low=5, s_high=9)
     train, val = (LoadedBags.of(bagbench.generate(data, 16, 2.0, s), device) for s in (0, 1))
-    return protocol(ModelSpec(model), train, val, cells, settings, 0, checkpoint)
+    return protocol(ModelSpec(model), train, val, cells, settings, 0, checkpoint, task=TWO_CLASSES)
 
 
 @pytest.mark.parametrize("name", FITS)

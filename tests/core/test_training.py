@@ -10,6 +10,7 @@ from bagbench.config.registry import ModelSpec
 from bagbench.config.synthetic import Sgd
 from bagbench.io.errors import InputError
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.device import claim_device
 from bagbench.training.history import VAL_AUROC, choose
 from bagbench.training.sgd import epochs
@@ -22,12 +23,12 @@ NAN = float("nan")
 def track(cells, val_aurocs, eligible):
     """A fit whose bias is the epoch's number; NaN in `val_aurocs` marks a divergence."""
     spec = ModelSpec("max_pred")
-    model = build(spec, 2, len(cells))
+    model = build(spec, 2, len(cells), task=TWO_CLASSES)
     tracker = Tracker(model, cells, VAL_AUROC)
     for epoch, (values, passes) in enumerate(zip(val_aurocs, eligible, strict=True), 1):
         model.classifier.bias.data.fill_(epoch)
         tracker.record(epoch, {"val_auroc": values, "val_loss": values}, passes)
-    return tracker.result(spec, 2)
+    return tracker.result(spec, 2, TWO_CLASSES)
 
 
 @pytest.mark.parametrize(

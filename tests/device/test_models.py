@@ -18,6 +18,7 @@ from bagbench.config.slides import Adam
 from bagbench.config.synthetic import Sgd
 from bagbench.models.mean import MeanMIL
 from bagbench.scoring.inference import answer, infer_slides
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam, sgd
 from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.fold_bags import SlideBags
@@ -100,7 +101,14 @@ def test_bags_so_large_that_the_cpu_takes_its_shortcuts(name):
 @pytest.mark.parametrize("name", ["clam", "dsmil", "bayes_mil_apcrf"])
 def test_a_slide_model_under_the_synthetic_protocol(name):
     with stand_in() as gpu:
-        sgd.fit(SPECS[name], *loaded(), agreement.CELLS[:1], Sgd(epochs=1, batch_size=2), 0)
+        sgd.fit(
+            SPECS[name],
+            *loaded(),
+            agreement.CELLS[:1],
+            Sgd(epochs=1, batch_size=2),
+            0,
+            task=TWO_CLASSES,
+        )
     require_no_waits(gpu, epochs=1)
 
 
@@ -136,7 +144,7 @@ def test_patients_bags_from_disk_under_each_task(kind, name, tmp_path):
 def test_a_model_of_torchmil(tmp_path):
     spec = ModelSpec("torchmil.models:SmABMIL")
     with stand_in():
-        result = adam.fit(spec, *loaded(), [{"lr": 0.01}], Adam(epochs=1), 0)
+        result = adam.fit(spec, *loaded(), [{"lr": 0.01}], Adam(epochs=1), 0, task=TWO_CLASSES)
         found, wanted = (answer(result.best_model(), VAL, device)[0] for device in (GPU, CPU))
     np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
 
@@ -214,7 +222,7 @@ def plant(monkeypatch, change):
 def test_a_fault_planted_in_a_model_is_caught(fault, monkeypatch, tmp_path):
     change, message = IN_A_MODEL[fault]
     plant(monkeypatch, change)
-    gradients = agreement.gradients(SPECS["mean_pred"], loaded(CPU)[0])
+    gradients = agreement.gradients(SPECS["mean_pred"], loaded(CPU)[0], TWO_CLASSES)
     assert np.isfinite(gradients).all()
     with pytest.raises((RuntimeError, TypeError, AssertionError), match=message):
         check_fit_and_resume(SPECS["mean_pred"], tmp_path)

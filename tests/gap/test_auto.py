@@ -211,7 +211,7 @@ def test_bags_on_disk_give_the_fit_of_bags_in_memory(tmp_path):
     train, val, answers = planted([30, 24, 36] * 10), planted([30] * 6, seed=1), []
     for source in (LoadedBags.of(train), StreamedBags(write_each(tmp_path, train), train.labels)):
         torch.manual_seed(0)
-        (model := Auto(6)).fit(source, LoadedBags.of(val))
+        (model := Auto(6, TWO_CLASSES)).fit(source, LoadedBags.of(val))
         answers.append(answer(model, val, CPU)[0])
     np.testing.assert_allclose(*answers, atol=1e-4)
 

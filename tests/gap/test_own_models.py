@@ -17,6 +17,7 @@ from bagbench.config.registry import ModelSpec, entry
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.weights import read_weights
 from bagbench.workflow import versions
 from bagbench.workflow.versions import model_version
@@ -175,7 +176,7 @@ def test_torchmils_models_train_and_predict_by_name(name):
 
 def test_a_torchmil_model_gets_torchmils_graph_and_loss():
     utils = pytest.importorskip("torchmil.utils")
-    model = build(ModelSpec("torchmil.models:SmoothABMIL"), 8)
+    model = build(ModelSpec("torchmil.models:SmoothABMIL"), 8, task=TWO_CLASSES)
     batch = replace(LoadedBags.of(BAGS).batch([0]), labels=torch.ones(1))
     size = len(batch.features)
     edges, weights = utils.build_adj(batch.positions.numpy(), dist_thr=1.5)

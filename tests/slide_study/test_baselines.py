@@ -10,6 +10,7 @@ from bagbench.bags.batch import Batch
 from bagbench.config.registry import ModelSpec
 from bagbench.models.build import build
 from bagbench.models.nystrom import NystromAttention
+from bagbench.tasks import TWO_CLASSES
 
 torchmil = pytest.importorskip("torchmil.models")
 nystrom = pytest.importorskip("nystrom_attention")
@@ -27,7 +28,7 @@ ATTENTION = st.fixed_dictionaries(
 
 def built(name, width, **options):
     torch.manual_seed(0)
-    return build(ModelSpec(name, options), width).double().eval()
+    return build(ModelSpec(name, options), width, task=TWO_CLASSES).double().eval()
 
 
 def bag(size, width):

@@ -20,6 +20,7 @@ from bagbench.models.bayes_mil import gaussian_kl, uncertainties
 from bagbench.models.build import build
 from bagbench.models.crf import smoother
 from bagbench.models.posteriors import ConcreteLinear, Draws, EnsembleLinear, GaussianLinear
+from bagbench.tasks import TWO_CLASSES
 from tests.slide_study.cohorts import SLIDE_MODELS, WIDTH, planted, small
 
 BAYES = [name for name in SLIDE_MODELS if name.startswith("bayes")]
@@ -116,7 +117,7 @@ def test_uncertainties_are_entropies():
 @pytest.mark.parametrize("posterior", ["gaussian", "concrete", "ensemble"])
 @pytest.mark.parametrize("name", BAYES)
 def test_total_uncertainty_is_data_plus_model(name, posterior):
-    maps = build(small(name, posterior=posterior), WIDTH).eval()(bags(9, 4)).maps
+    maps = build(small(name, posterior=posterior), WIDTH, task=TWO_CLASSES).eval()(bags(9, 4)).maps
     total, data, model = (maps[f"{kind}_uncertainty"] for kind in ("total", "data", "model"))
     torch.testing.assert_close(total, data + model)
     assert (model > 0).all()
@@ -154,7 +155,7 @@ def test_sdpr_sums_over_every_patch_against_its_own_slides_prior(name):
     losses = []
     for strength in (0.0, 0.5):
         torch.manual_seed(1)
-        model = build(small(name, attention_kl=strength), WIDTH)
+        model = build(small(name, attention_kl=strength), WIDTH, task=TWO_CLASSES)
         heard = []
         model.attend.register_forward_hook(lambda *call, heard=heard: heard.append(call[2]))
         losses.append(objective(model, batch))
@@ -169,13 +170,16 @@ def test_sdpr_sums_over_every_patch_against_its_own_slides_prior(name):
 
 
 def test_the_weight_kl_of_all_three_layers_enters_the_loss():
-    model = build(small("bayes_mil_vis", weight_kl=0.1), WIDTH)
+    model = build(small("bayes_mil_vis", weight_kl=0.1), WIDTH, task=TWO_CLASSES)
     expected = 0.1 * (model.branches.kl() + model.attend.kl() + model.classifier.kl())
     torch.testing.assert_close(model(bags(4, labels=[1])).aux_loss, expected)
 
 
 def test_without_noise_bayes_mil_is_eq_3():
-    model, batch = build(small("bayes_mil_vis", log_alpha=-60.0), WIDTH).eval(), bags(6)
+    model, batch = (
+        build(small("bayes_mil_vis", log_alpha=-60.0), WIDTH, task=TWO_CLASSES).eval(),
+        bags(6),
+    )
     with torch.no_grad():
         model.classifier.log_alpha.fill_(-60)
         model.attend.linear.bias[1] = -60
@@ -189,7 +193,7 @@ def test_without_noise_bayes_mil_is_eq_3():
 
 @pytest.mark.parametrize("name", SLIDE_MODELS)
 def test_a_bags_answer_is_reproducible_and_independent_of_its_batch(name):
-    model, batch = build(small(name), WIDTH).eval(), bags(1, 7, 2, 30)
+    model, batch = build(small(name), WIDTH, task=TWO_CLASSES).eval(), bags(1, 7, 2, 30)
     if name == "logistic":
         model.weight.normal_()
     together, state = model(batch), torch.get_rng_state()
@@ -204,7 +208,10 @@ def test_a_bags_answer_is_reproducible_and_independent_of_its_batch(name):
 @pytest.mark.parametrize(("size", "k"), [(1, 0), (2, 1), (7, 3), (40, 8)])
 @pytest.mark.parametrize("label", [0, 1])
 def test_clams_loss(size, k, label):
-    model, batch = build(small("clam", dropout=0), WIDTH), bags(size, labels=[label])
+    model, batch = (
+        build(small("clam", dropout=0), WIDTH, task=TWO_CLASSES),
+        bags(size, labels=[label]),
+    )
     output = model(replace(batch, labels=None))
     ranked = sorted(range(size), key=lambda patch: output.scores[patch].item())
     evidence = model.instance_heads[label](model.trunk(batch.features)).log_softmax(1)
@@ -215,7 +222,10 @@ def test_clams_loss(size, k, label):
 
 
 def test_clams_temperature_travels_with_its_weights():
-    hot, plain = build(small("clam_t", temperature=5), WIDTH), build(small("clam_t"), WIDTH)
+    hot, plain = (
+        build(small("clam_t", temperature=5), WIDTH, task=TWO_CLASSES),
+        build(small("clam_t"), WIDTH, task=TWO_CLASSES),
+    )
     plain.load_state_dict(hot.state_dict())
     batch = bags(9)
     cooled = plain.eval()(batch).scores
@@ -224,7 +234,7 @@ def test_clams_temperature_travels_with_its_weights():
 
 
 def test_dsmil_equals_a_loop_over_bags():
-    model, batch = build(small("dsmil"), WIDTH), bags(3, 8, labels=[1, 0])
+    model, batch = build(small("dsmil"), WIDTH, task=TWO_CLASSES), bags(3, 8, labels=[1, 0])
     losses = []
     for x, label in zip(batch.split(batch.features), batch.labels, strict=True):
         patches, queries = model.patch_classifier(x)[:, 0], model.query(x)
@@ -237,7 +247,7 @@ def test_dsmil_equals_a_loop_over_bags():
 
 def test_the_logistic_floor_equals_a_scikit_learn_pipeline():
     data = planted([9] * 30)
-    source, model = LoadedBags.of(data), build(small("logistic", c=1), WIDTH)
+    source, model = LoadedBags.of(data), build(small("logistic", c=1), WIDTH, task=TWO_CLASSES)
     model.fit(source, source)
     means = data.features.reshape(30, 9, WIDTH).mean(axis=1)
     pipeline = make_pipeline(StandardScaler(), LogisticRegression()).fit(means, data.labels)

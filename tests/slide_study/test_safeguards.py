@@ -21,6 +21,7 @@ from bagbench.models.build import build
 from bagbench.scoring.new_slides import Trained, predict_cohort
 from bagbench.scoring.selection import Candidates
 from bagbench.studies.bayes_mil.exhibits import reduced
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam
 from bagbench.training.history import VAL_LOSS
 from bagbench.training.weights import Weights, write_weights
@@ -113,7 +114,16 @@ def test_weights_left_from_an_earlier_config_join_no_ensemble(tmp_path):
     files = [tmp_path / f"fold{fold}.safetensors" for fold in (0, 1)]
     for file in files:
         details = {"features": {"encoder": "", "width": WIDTH}, "roster": file.name}
-        write_weights(file, Weights(spec, WIDTH, {"a": build(spec, WIDTH).state_dict()}, details))
+        write_weights(
+            file,
+            Weights(
+                spec,
+                WIDTH,
+                {"a": build(spec, WIDTH, task=TWO_CLASSES).state_dict()},
+                details,
+                TWO_CLASSES,
+            ),
+        )
     with pytest.raises(InputError, match=r"fold1\.safetensors was trained on other slides"):
         predict_cohort(
             Trained(spec.name, files, None, tmp_path),
@@ -130,5 +140,7 @@ def test_a_users_model_is_chosen_on_slides(tmp_path, monkeypatch):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     Path("slide_model.py").write_text(readme.split("```python")[1].split("```")[0])
     name, bags = "slide_model:LogSumExp", LoadedBags.of(planted([4] * 4))
-    adam.fit(ModelSpec(name), bags, bags, [{"lr": 0.1}], Adam(epochs=1), 0).write("h", "w")
+    adam.fit(ModelSpec(name), bags, bags, [{"lr": 0.1}], Adam(epochs=1), 0, task=TWO_CLASSES).write(
+        "h", "w"
+    )
     assert Candidates(name, ["lr"], ["h"], ["w"]).best(VAL_LOSS)[0].spec.name == name

@@ -12,6 +12,7 @@ from bagbench.cohorts.fold_plan import plan_folds
 from bagbench.cohorts.inventory import LESIONS, Inventory, Slide
 from bagbench.config.slides import Slides
 from bagbench.io.errors import InputError
+from bagbench.tasks import TWO_CLASSES
 
 
 def patients(positive, negative, slides_each=1, **more):
@@ -123,7 +124,7 @@ def test_too_few_patients_are_refused_with_the_cause(positive, settings, message
 
 
 def test_a_cohort_without_an_official_split_is_refused():
-    inventory = Inventory(tuple(Slide(str(i), str(i), i % 2) for i in range(20)))
+    inventory = Inventory(tuple(Slide(str(i), str(i), i % 2) for i in range(20)), task=TWO_CLASSES)
     with pytest.raises(InputError, match="'lung' has no official test set"):
         plan(inventory, split={"kind": "official"})
 
@@ -183,7 +184,9 @@ def test_folds_takes_the_first_so_many_files(tmp_path):
 def test_a_published_split_of_camelyon16(real_data):
     rows = (real_data / "camelyon16" / "reference.csv").read_text().splitlines()[1:]
     labels = {row.split(".")[0]: int("normal" not in row.split(",")[1]) for row in rows}
-    inventory = Inventory(tuple(Slide(name, name, label) for name, label in labels.items()))
+    inventory = Inventory(
+        tuple(Slide(name, name, label) for name, label in labels.items()), task=TWO_CLASSES
+    )
     (fold,), _ = plan(inventory, {"splits": str(real_data / "camelyon16" / "transmil_fold0.csv")})
     assert [len(fold[part]) for part in ("train", "val", "test")] == [216, 54, 129]
 

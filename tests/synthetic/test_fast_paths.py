@@ -7,6 +7,7 @@ from bagbench.bags.batch import Batch
 from bagbench.config.synthetic import Sgd
 from bagbench.models import smoothing
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import sgd
 from tests.synthetic.test_models import CELLS, WIDTH, every_model, labelled, make_bags
 
@@ -34,7 +35,9 @@ def test_one_matrix_per_bag_equals_the_iteration(steps, alphas, monkeypatch):
 @every_model
 def test_a_step_never_waits_for_the_gpu(spec):
     bags = make_bags(dtype=torch.float32, device="cuda")
-    optimiser = sgd.StackedSgd(build(spec, WIDTH, len(CELLS)).cuda(), CELLS, Sgd())
+    optimiser = sgd.StackedSgd(
+        build(spec, WIDTH, len(CELLS), task=TWO_CLASSES).cuda(), CELLS, Sgd(), TWO_CLASSES
+    )
     warm_up, batch = labelled(bags, [0, 1]), labelled(bags, [5, 2, 9])
     optimiser.step(warm_up)
     torch.cuda.set_sync_debug_mode("error")

@@ -44,7 +44,7 @@ def make_bags(count, seed, width=13, rows=1):
 def test_steps_and_validation_match_autograd(spec, norm, rows, copies):
     cells, protocol = CELLS * copies, Sgd(epochs=2, batch_size=16, penalty_norm=norm, clip=0.5)
     torch.manual_seed(0)
-    network = build(spec, 13, len(cells))
+    network = build(spec, 13, len(cells), task=TWO_CLASSES)
     with torch.no_grad():
         for parameter in network.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
@@ -53,7 +53,9 @@ def test_steps_and_validation_match_autograd(spec, norm, rows, copies):
     assert fused.covers(network, *parts, TWO_CLASSES)
     ours = FusedTrainer(network, *parts, cells, protocol)
     parts = [replace(part, features=part.features.double()) for part in parts]
-    plain = sgd.PlainTrainer(exact, *parts, sgd.StackedSgd(exact, cells, protocol), TWO_CLASSES)
+    plain = sgd.PlainTrainer(
+        exact, *parts, sgd.StackedSgd(exact, cells, protocol, TWO_CLASSES), TWO_CLASSES
+    )
     plain._targets = plain._targets.double()
     for epoch in sgd.epochs(50, protocol, torch.Generator()):
         seen = [trainer.learn(epoch, lambda: None) for trainer in (ours, plain)]
@@ -114,7 +116,9 @@ def test_a_cell_is_the_same_to_the_bit_alone_in_a_grid_and_resumed(spec, tmp_pat
     train, val, cells = make_bags(40, 0), make_bags(20, 1), [*Grid().cells(), CELLS[1]]
 
     def fit(cells, checkpoint=None):
-        return sgd.fit(spec, train, val, cells, Sgd(epochs=4, batch_size=16), 0, checkpoint)
+        return sgd.fit(
+            spec, train, val, cells, Sgd(epochs=4, batch_size=16), 0, checkpoint, task=TWO_CLASSES
+        )
 
     with pytest.raises(StoppedError):
         fit(cells, Fragile(tmp_path / "state.pt", stop_at=2))
@@ -127,10 +131,12 @@ def test_a_cell_is_the_same_to_the_bit_alone_in_a_grid_and_resumed(spec, tmp_pat
 
 
 def test_what_the_kernels_do_not_compute_is_left_to_autograd():
-    bags, network = make_bags(4, 0), build(ModelSpec("max_pred"), 13)
+    bags, network = make_bags(4, 0), build(ModelSpec("max_pred"), 13, task=TWO_CLASSES)
     doubles = replace(bags, features=bags.features.double())
     subclass = type("Mine", (type(network),), {})(13, 1, "pred")
     assert not fused.covers(network, doubles, doubles, TWO_CLASSES)
     assert not fused.covers(network, bags, make_bags(4, 0, width=12), TWO_CLASSES)
     assert not fused.covers(subclass, bags, bags, TWO_CLASSES)
-    assert not fused.covers(build(ModelSpec("abmil_emb"), 13), bags, bags, TWO_CLASSES)
+    assert not fused.covers(
+        build(ModelSpec("abmil_emb"), 13, task=TWO_CLASSES), bags, bags, TWO_CLASSES
+    )

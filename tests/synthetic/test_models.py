@@ -15,6 +15,7 @@ from bagbench.models import attention
 from bagbench.models.build import build
 from bagbench.models.interface import cell_state
 from bagbench.synthetic.generator import generate
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import sgd
 from bagbench.training.seeding import seeded
 from benchmarks import reference
@@ -44,7 +45,7 @@ def labelled(bags, indices):
 def scattered(spec, cells):
     """A model whose cells differ, with no weight left at exactly 0, where L1 has its kink."""
     torch.manual_seed(0)
-    model = build(spec, WIDTH, cells).double()
+    model = build(spec, WIDTH, cells, task=TWO_CLASSES).double()
     with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
@@ -81,7 +82,7 @@ def test_cells_trained_together_match_the_reference(spec, norm, monkeypatch):
         for index, cell in enumerate(CELLS)
     ]
     settings = Sgd(epochs=2, batch_size=8, penalty_norm=norm)
-    optimiser = sgd.StackedSgd(model, CELLS, settings)
+    optimiser = sgd.StackedSgd(model, CELLS, settings, TWO_CLASSES)
     for indices in np.concatenate(list(sgd.epochs(24, settings, torch.Generator()))):
         batch = labelled(bags, indices)
         expected = [trainer.step(batch.split(batch.features), batch.labels) for trainer in plain]
@@ -98,9 +99,9 @@ def test_a_whole_fit_matches_the_reference(spec):
     train, val = make_bags(20, 0, torch.float32), make_bags(12, 1, torch.float32)
     cells = [{"lr": 0.05, "penalty": 0.0}, {"lr": 0.01, "penalty": 0.0}]
     settings = Sgd(epochs=3, batch_size=8)
-    result = sgd.fit(spec, train, val, cells, settings, seed=3)
+    result = sgd.fit(spec, train, val, cells, settings, seed=3, task=TWO_CLASSES)
     with seeded(3, train.device):
-        start = build(spec, WIDTH)
+        start = build(spec, WIDTH, task=TWO_CLASSES)
         stream = torch.Generator().set_state(torch.get_rng_state())
     trainer = reference.Trainer(twin(spec, start, 0), **cells[1])
     rows = result.history.query("lr == 0.01").itertuples()
@@ -132,7 +133,9 @@ def test_a_diverged_cell_is_recorded_and_harms_no_other(spec):
     train, val = make_bags(20, 0, torch.float32), make_bags(12, 1, torch.float32)
 
     def fit(middle):
-        return sgd.fit(spec, train, val, [CELLS[0], middle, CELLS[2]], Sgd(epochs=8), seed=0)
+        return sgd.fit(
+            spec, train, val, [CELLS[0], middle, CELLS[2]], Sgd(epochs=8), seed=0, task=TWO_CLASSES
+        )
 
     wild, tame = fit({"lr": 3e38, "penalty": 0.01}), fit(CELLS[1])
     lost = wild.history.query("lr > 1")
@@ -170,7 +173,9 @@ def test_smoothing_on_a_grid_averages_the_eight_neighbours():
 def test_cuda_matches_the_cpu(spec):
     def losses(device):
         train, val = (make_bags(20, stream, torch.float32, device) for stream in (0, 1))
-        result = sgd.fit(spec, train, val, CELLS[2:], Sgd(epochs=3, batch_size=8), seed=0)
+        result = sgd.fit(
+            spec, train, val, CELLS[2:], Sgd(epochs=3, batch_size=8), seed=0, task=TWO_CLASSES
+        )
         return result.history["val_loss"]
 
     np.testing.assert_allclose(losses("cuda"), losses("cpu"), rtol=1e-3)

@@ -14,6 +14,7 @@ from bagbench.config.registry import MODELS, ModelSpec, require_task
 from bagbench.config.slides import Adam
 from bagbench.io.errors import InputError
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam
 from tests.slide_study.cohorts import small, write_each
 from tests.tasks.cohorts import TASKS, planted
@@ -166,7 +167,7 @@ def test_no_convolution_along_the_order_spans_two_slides(name, tmp_path):
     files = write_each(tmp_path, planted(3)[0])
     batch = StreamedBags([files[:2], files[2]]).batch([0, 1])
     options = {"heads": 1} if name == "transmil" else {}
-    model = build(small(name, **options), batch.features.shape[1]).eval()
+    model = build(small(name, **options), batch.features.shape[1], task=TWO_CLASSES).eval()
     # Once attention among the patches is taken out, convolutions alone bring two together.
     if name == "transmil":
         for key, value in model.first.named_parameters():
@@ -208,7 +209,13 @@ def test_a_models_own_nan_is_not_blamed_on_the_rate(name, what):
     source = LoadedBags.of(bags)
     with pytest.raises(InputError, match=f"{name} gives NaN or infinite {what}.*its code"):
         adam.fit(
-            ModelSpec(f"task_models:{name}"), source, source, [{"lr": 1e-4}], Adam(epochs=1), 0
+            ModelSpec(f"task_models:{name}"),
+            source,
+            source,
+            [{"lr": 1e-4}],
+            Adam(epochs=1),
+            0,
+            task=TWO_CLASSES,
         )
     with pytest.raises(InputError, match=f"{name} gives NaN"):
         bagbench.fit(

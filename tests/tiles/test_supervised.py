@@ -13,6 +13,7 @@ from bagbench.config.cohorts import Compose
 from bagbench.config.registry import MODELS
 from bagbench.config.slides import Adam, Grid
 from bagbench.io.errors import InputError
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam
 from bagbench.training.predict import bag_logits
 from tests.slide_study.cohorts import SLIDE_MODELS, planted, small
@@ -21,7 +22,7 @@ from tests.slide_study.cohorts import SLIDE_MODELS, planted, small
 def trained(name, train, val, seed=0):
     parts = (LoadedBags.of(bags, told=MODELS[name].told_patch_labels) for bags in (train, val))
     cells = Grid(lr=[1e-2], attention_kl=[1e-3], temperature=[2]).cells(name)
-    return adam.fit(small(name), *parts, cells, Adam(epochs=2), seed).best_model()
+    return adam.fit(small(name), *parts, cells, Adam(epochs=2), seed, task=TWO_CLASSES).best_model()
 
 
 def test_the_ceiling_pools_its_patches_evidence_over_every_place_of_the_lesion():

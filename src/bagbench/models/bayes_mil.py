@@ -12,7 +12,7 @@ from bagbench.models.crf import smoother
 from bagbench.models.gated import as_aux_loss, gate, trunk, weighted_sum
 from bagbench.models.interface import Output
 from bagbench.models.posteriors import Draws, binary_entropy, uncertain_linear
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 _CLASSIFIER_LOG_ALPHA = -3.0
 _CRF_SAMPLES = 16  # S of eq. 8
@@ -62,7 +62,8 @@ class BayesMIL(nn.Module):
         crf: Literal["approximate", "sampled"] | None = None,
         sigma: float = math.nan,
         smoothing: str = "plain",
-        task: Task = TWO_CLASSES,
+        *,
+        task: Task,
     ) -> None:
         super().__init__()
         self.samples, self.weight_kl, self.attention_kl = samples, weight_kl, attention_kl

@@ -10,7 +10,7 @@ from bagbench.models.external import own
 from bagbench.tasks import TWO_CLASSES, Task
 
 
-def build(spec: ModelSpec, width: int, cells: int = 1, task: Task = TWO_CLASSES) -> nn.Module:
+def build(spec: ModelSpec, width: int, cells: int = 1, *, task: Task) -> nn.Module:
     """A new model for `width` features, initialised from torch's global generator.
 
     One that has a single output serves more than two classes as a copy for each.
@@ -32,6 +32,6 @@ def _build(spec: ModelSpec, width: int, cells: int, task: Task) -> nn.Module:
     if is_own(spec.name):
         return own.build(spec, shape, task)
     cls = getattr(import_module(f"bagbench.models.{model.module}"), model.cls)
-    told = {"task": task} if model.takes_task else {}
-    built: nn.Module = cls(*shape, **model.fixed, **told, **spec.resolved().options)
+    extra = {"task": task} if model.takes_task else {}
+    built: nn.Module = cls(*shape, **model.fixed, **extra, **spec.resolved().options)
     return built

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from bagbench.bags.batch import Batch
 from bagbench.models.gated import as_aux_loss, gate, softmax_by_bag, trunk, weighted_sum
 from bagbench.models.interface import Output
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 
 class CLAM(nn.Module):
@@ -22,7 +22,7 @@ class CLAM(nn.Module):
         temperature: float,
         k: int,
         instance_weight: float,
-        task: Task = TWO_CLASSES,
+        task: Task,
     ) -> None:
         super().__init__()
         self.k, self.instance_weight, self.dropout, self.task = k, instance_weight, dropout, task

@@ -9,15 +9,13 @@ from bagbench.bags.batch import Batch
 from bagbench.models.gated import as_aux_loss, softmax_by_bag, weighted_sum
 from bagbench.models.interface import Output
 from bagbench.models.per_class import by_class
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 
 class DSMIL(nn.Module):
     """With K > 2 classes, each has its own top patch and attention: the axis [K] below."""
 
-    def __init__(
-        self, width: int, query: int, query_layers: int, predict: str, task: Task = TWO_CLASSES
-    ) -> None:
+    def __init__(self, width: int, query: int, query_layers: int, predict: str, task: Task) -> None:
         super().__init__()
         self.predict, self.task = predict, task
         self.patch_classifier = nn.Linear(width, task.outputs)

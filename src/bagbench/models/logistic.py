@@ -9,7 +9,7 @@ from bagbench.bags.batch import BagSource, Batch, in_order
 from bagbench.bags.store import labels_of
 from bagbench.models.interface import Output, SelfFitting
 from bagbench.models.per_class import by_class
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 from bagbench.tasks.base import Array, Linear
 
 _CLIP = 5.0  # standard deviations; a feature that hardly varies in training can be millions later
@@ -21,7 +21,7 @@ class Logistic(SelfFitting):
     weight: Tensor  # (M,), or (M, K) for K > 2 classes
     bias: Tensor
 
-    def __init__(self, width: int, c: float | None, task: Task = TWO_CLASSES) -> None:
+    def __init__(self, width: int, c: float | None, task: Task) -> None:
         super().__init__()
         self.c, self.task = c, task
         self.register_buffer("centre", torch.zeros(width))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from bagbench.bags.batch import Batch
 from bagbench.models.interface import Output
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 
 def pseudo_inverse(matrices: Tensor, iterations: int) -> Tensor:
@@ -103,7 +103,7 @@ class NystromMIL(nn.Module):
         iterations: int,
         value_kernel: int,
         dropout: float,
-        task: Task = TWO_CLASSES,
+        task: Task,
     ) -> None:
         super().__init__()
         self.embed = nn.Sequential(nn.Linear(width, embedding), nn.ReLU(inplace=True))

@@ -13,6 +13,7 @@ from bagbench.metrics import auroc
 from bagbench.scoring.inference import answer
 from bagbench.scoring.predictions import read_predictions, write_predictions
 from bagbench.scoring.selection import Candidates
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.history import VAL_AUROC
 from bagbench.training.weights import write_weights
 
@@ -36,7 +37,9 @@ def select(
     write_weights(outputs["weights"], replace(chosen, details=choice))
     known = pd.DataFrame({"bag_id": unseen.ids, "label": labels_of(unseen)})
     logits, _ = answer(model, unseen, device)
-    write_predictions(outputs["predictions"], known, logits[:, None], {"choice": choice})
+    write_predictions(
+        outputs["predictions"], known, logits[:, None], {"choice": choice}, TWO_CLASSES
+    )
 
 
 def score(runs: Sequence[Mapping[str, Any]], predictions: Sequence[StrPath]) -> pd.DataFrame:

@@ -14,6 +14,7 @@ from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
 from bagbench.scoring.predictions import write_predictions
 from bagbench.synthetic.bayes import instance_posterior, process_of
+from bagbench.tasks import TWO_CLASSES
 
 Maps = Mapping[str, NDArray[Any]]  # (T,) each; a model's own score or attention is `score`
 
@@ -26,7 +27,9 @@ def write_answers(
 ) -> None:
     """Predictions for synthetic bags, whose stamp says how well each of the `maps` localises."""
     known = pd.DataFrame({"bag_id": bags.ids, "label": labels_of(bags)})
-    write_predictions(path, known, outputs[:, None], {**details, "maps": match_maps(bags, maps)})
+    write_predictions(
+        path, known, outputs[:, None], {**details, "maps": match_maps(bags, maps)}, TWO_CLASSES
+    )
 
 
 def match_maps(bags: Bags, maps: Maps) -> dict[str, dict[str, Any]]:

@@ -14,11 +14,7 @@ from bagbench.tasks import TWO_CLASSES, Task, task_of
 
 
 def write_predictions(
-    path: StrPath,
-    bags: pd.DataFrame,
-    outputs: ArrayLike,
-    details: Mapping[str, Any],
-    task: Task = TWO_CLASSES,
+    path: StrPath, bags: pd.DataFrame, outputs: ArrayLike, details: Mapping[str, Any], task: Task
 ) -> None:
     """`bags` has what is known of each bag, and `outputs` end in an axis of voters."""
     frame = _named(bags).assign(**task.answers(np.asarray(outputs, dtype=np.float64)))

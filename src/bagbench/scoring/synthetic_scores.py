@@ -13,7 +13,7 @@ from bagbench.metrics import auroc
 from bagbench.scoring.bootstrap import Interval, bootstrap
 from bagbench.scoring.posterior_match import MEASURES
 from bagbench.scoring.predictions import read_predictions
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import TWO_CLASSES
 
 Runs = Sequence[Mapping[str, Any]]  # each has a model, n, delta and seed; `bayes` is among them
 
@@ -25,19 +25,20 @@ _SCORES = [
 ]
 
 
-def score(runs: Runs, predictions: Sequence[StrPath], task: Task = TWO_CLASSES) -> pd.DataFrame:
+def score(runs: Runs, predictions: Sequence[StrPath]) -> pd.DataFrame:
     """`scores.csv`, from each run's predictions. It has `finding` if some run has one."""
     rows = []
     for run, path in zip(runs, predictions, strict=True):
         frame, details = read_predictions(path)
         test = {
             f"test_{name}": float(metric.function(frame["label"], frame["logit"]))
-            for name, metric in task.metrics.items()
+            for name, metric in TWO_CLASSES.metrics.items()
         }
         rows.append({**run, **details.get("choice", {}), **test})
     counts = dict.fromkeys(["epoch", "steps", "cells", "diverged_cells"], "Int64")
-    columns = list(dict.fromkeys([*_SCORES, *(f"test_{name}" for name in task.metrics)]))
-    columns += ["finding"] * any("finding" in row for row in rows)
+    columns = list(dict.fromkeys([*_SCORES, *(f"test_{name}" for name in TWO_CLASSES.metrics)]))
+    if any("finding" in row for row in rows):
+        columns.append("finding")
     return pd.DataFrame(rows, columns=columns).astype(counts)
 
 

@@ -18,7 +18,7 @@ from bagbench.io.progress import Progress
 from bagbench.models.build import build
 from bagbench.models.interface import run
 from bagbench.models.standardise import standardise_on
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.direct import fit_directly
 from bagbench.training.faults import check_untrained
@@ -36,7 +36,8 @@ def fit(
     settings: Adam,
     seed: int,
     checkpoint: Checkpoint | None = None,
-    task: Task = TWO_CLASSES,
+    *,
+    task: Task,
 ) -> FitResult:
     """Train each cell, and keep the weights of its epoch with the lowest validation loss.
 
@@ -47,7 +48,7 @@ def fit(
         return fit_directly(model, train, val, VAL_LOSS, seed, task)
     if len(cells) > 1:
         return FitResult.merge(
-            [fit(model, train, val, [cell], settings, seed, None, task) for cell in cells]
+            [fit(model, train, val, [cell], settings, seed, task=task) for cell in cells]
         )
 
     options = {axis: value for axis, value in cells[0].items() if axis != "lr"}
@@ -94,10 +95,7 @@ def fit(
 
 
 def epoch_order(
-    labels: NDArray[Any],
-    balanced: bool,
-    shuffler: np.random.Generator,
-    task: Task = TWO_CLASSES,
+    labels: NDArray[Any], balanced: bool, shuffler: np.random.Generator, task: Task
 ) -> NDArray[np.int64]:
     """As many slides as there are: each once, or drawn as the task balances them."""
     if not balanced or (chances := task.balance(labels)) is None:
@@ -110,7 +108,7 @@ def train_epoch(
     optimiser: torch.optim.Optimizer,
     bags: BagSource,
     batches: Sequence[NDArray[np.int64]],
-    task: Task = TWO_CLASSES,
+    task: Task,
 ) -> Tensor:
     """Take a step on each batch, and return every bag's output from before its step."""
     network.train()

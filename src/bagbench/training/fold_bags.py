@@ -16,20 +16,25 @@ from bagbench.bags.stream import StreamedBags
 from bagbench.io.atomic import StrPath
 from bagbench.io.formats import read_frame
 from bagbench.io.names import encode
-from bagbench.tasks import TWO_CLASSES, Task, task_of
+from bagbench.tasks import Task, task_of
 
 
 @dataclass(frozen=True)
 class SlideBags:
     slides: pd.DataFrame  # `slide_id`, and whatever else is known of each
     folder: StrPath  # a cohort's `bags/`
-    task: Task = TWO_CLASSES
+    known_task: Task | None = None  # None if the slides' labels are never read
     unit: str = "slide"  # or `patient`, for one bag of all the slides of a `case_id`
 
     @classmethod
     def of_fold(cls, fold: StrPath, folder: StrPath) -> Self:
         slides, details = read_frame(fold, "fold")
         return cls(slides, folder, task_of(details), details.get("unit", "slide"))
+
+    @property
+    def task(self) -> Task:
+        assert self.known_task is not None
+        return self.known_task
 
     def part(self, name: str) -> Self:
         return replace(self, slides=self.slides[self.slides["part"] == name])

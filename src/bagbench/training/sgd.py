@@ -17,7 +17,7 @@ from bagbench.io.names import Cell
 from bagbench.io.progress import Progress
 from bagbench.models.build import build
 from bagbench.models.interface import Stack, run
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 from bagbench.training import fused
 from bagbench.training.checkpoint import Checkpoint, Stateful
 from bagbench.training.direct import fit_directly
@@ -36,7 +36,8 @@ def fit(
     settings: Sgd,
     seed: int,
     checkpoint: Checkpoint | None = None,
-    task: Task = TWO_CLASSES,
+    *,
+    task: Task,
 ) -> FitResult:
     """Train each cell (an `lr` and a `penalty`), and keep the weights of its best epoch.
 
@@ -47,11 +48,11 @@ def fit(
         return fit_directly(model, train, val, VAL_AUROC, seed, task)
     if len(cells) > 1 and not entry(model.name).stacks:
         return FitResult.merge(
-            [fit(model, train, val, [cell], settings, seed, None, task) for cell in cells]
+            [fit(model, train, val, [cell], settings, seed, task=task) for cell in cells]
         )
 
     with seeded(seed, train.device):
-        network = build(model, train.width, len(cells)).to(train.device)
+        network = build(model, train.width, len(cells), task=task).to(train.device)
         stream = torch.Generator().set_state(torch.get_rng_state())
         train, val = _summarised(network, train), _summarised(network, val)
         labels, trainer = labels_of(train), _trainer(network, train, val, cells, settings, task)
@@ -146,9 +147,7 @@ class StackedSgd:
     that turns NaN touches no other.
     """
 
-    def __init__(
-        self, model: nn.Module, cells: Sequence[Cell], settings: Sgd, task: Task = TWO_CLASSES
-    ) -> None:
+    def __init__(self, model: nn.Module, cells: Sequence[Cell], settings: Sgd, task: Task) -> None:
         self._model, self._settings, self._task = model, settings, task
         self._parameters = [p for p in model.parameters() if p.requires_grad]
         self._weights = [p.detach().view(len(cells), -1) for p in self._parameters]  # (C, P) each

@@ -14,7 +14,7 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.formats import write_frame
 from bagbench.io.names import Cell, cell_name
 from bagbench.models.interface import cell_state
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 from bagbench.training.history import Criterion, choose
 from bagbench.training.weights import Weights, write_weights
 
@@ -123,7 +123,7 @@ class Tracker:
             self.best_epoch[cell] = epoch
             self._states[cell] = cell_state(self._model, cell)
 
-    def result(self, spec: ModelSpec, width: int, task: Task = TWO_CLASSES) -> FitResult:
+    def result(self, spec: ModelSpec, width: int, task: Task) -> FitResult:
         names = [cell_name(cell) for cell in self._cells]
         index = np.repeat(np.arange(len(names)), len(self._epochs))
         history = pd.DataFrame(
@@ -136,8 +136,9 @@ class Tracker:
         history["diverged"] = epoch == end
         history = history[(end == 0) | (epoch <= end)].reset_index(drop=True)
         states = {names[cell]: state for cell, state in sorted(self._states.items())}
-        weights = Weights(spec, width, states, task=task)
-        return FitResult(self._cells, self._criterion, history, weights)
+        return FitResult(
+            self._cells, self._criterion, history, Weights(spec, width, states, {}, task)
+        )
 
 
 def _in_words(measures: Mapping[str, Any]) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,7 +18,7 @@ from bagbench.io.errors import InputError, suggest
 from bagbench.io.formats import KEY, check_stamp, stamp
 from bagbench.models.build import build
 from bagbench.models.standardise import standardise_like
-from bagbench.tasks import TWO_CLASSES, Task, task_of
+from bagbench.tasks import Task, task_of
 
 # What these models were when format 1 was written, before they had the options.
 _OPTIONS_IN_FORMAT_1 = {"dsmil": {"query_layers": 1}, "transmil_nystrom": {"value_kernel": 0}}
@@ -37,8 +37,8 @@ class Weights:
     spec: ModelSpec
     width: int
     states: Mapping[str, Mapping[str, Tensor]]  # by cell name
-    details: Mapping[str, Any] = field(default_factory=dict)  # anything else worth keeping, as JSON
-    task: Task = TWO_CLASSES  # as it was fitted to the training labels
+    details: Mapping[str, Any]  # anything else worth keeping, as JSON
+    task: Task  # as it was fitted to the training labels
 
     def model(self, cell: str | None = None) -> nn.Module:
         """One cell's model, on the CPU and ready to predict. `cell` may be left out if alone."""

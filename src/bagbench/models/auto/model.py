@@ -22,7 +22,7 @@ from bagbench.models.findings import squashed
 from bagbench.models.interface import Output, SelfFitting
 from bagbench.models.per_class import by_class
 from bagbench.models.scan.model import Scan
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 
 class Auto(Fitted, SelfFitting):
@@ -35,7 +35,7 @@ class Auto(Fitted, SelfFitting):
     typical: Tensor  # () the median training bag's size
     resemblance: Tensor  # () the correlation of neighbouring instances, as far as lesions share it
 
-    def __init__(self, width: int, task: Task = TWO_CLASSES) -> None:
+    def __init__(self, width: int, task: Task) -> None:
         super().__init__()
         self.task, self.scaler, self.whole, self.local = task, Scaler(), whole.Whole(), Local()
         self.scan, self.scan_down = (Scan(width) if task.has_negatives else None for _ in SIGNS)

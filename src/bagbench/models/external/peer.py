@@ -11,7 +11,7 @@ from bagbench.bags.batch import Batch
 from bagbench.io.errors import InputError
 from bagbench.models.gated import as_aux_loss
 from bagbench.models.interface import Output
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 
 _AROUND = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
 _DENSE_UP_TO = 4096  # instances; a larger bag gets a sparse adjacency matrix
@@ -29,7 +29,7 @@ class Peer(nn.Module):
     for two classes, so a number or a survival time has the task's loss alone.
     """
 
-    def __init__(self, model: nn.Module, name: str, task: Task = TWO_CLASSES) -> None:
+    def __init__(self, model: nn.Module, name: str, task: Task) -> None:
         super().__init__()
         self.model: Any = model
         self.name, self.task = name, task
