@@ -25,7 +25,7 @@ def main():
 
     print("| Model | Ours | Published |\n| --- | --- | --- |")
     for name in args.models:
-        model = bagbench.fit(name, train, val, seed=streams.model(0)).best_model()
+        model = bagbench.fit(name, train, val, seed=streams.model(0))
         ours = bagbench.auroc(test.labels, bagbench.predict(model, test))
         theirs = published.get((name, args.n, 2.0), float("nan"))
         print(f"| `{name}` | {ours:.3f} | {theirs:.3f} |", flush=True)

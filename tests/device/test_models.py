@@ -9,7 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-import bagbench.api
+import bagbench
+import bagbench.api.arguments
 from bagbench.bags.batch import Batch, LoadedBags
 from bagbench.bags.stream import StreamedBags
 from bagbench.config import encoding
@@ -150,7 +151,7 @@ def test_a_model_of_torchmil(tmp_path):
 
 
 def test_scan_with_a_signal_to_find(monkeypatch):
-    monkeypatch.setattr(bagbench.api, "device_named", torch.device)
+    monkeypatch.setattr(bagbench.api.arguments, "device_named", torch.device)
     data = bagbench.ShiftedMean(m=4, s_low=5, s_high=7)
     train, val = (bagbench.generate(data, 24, 4.0, stream) for stream in (0, 1))
     with stand_in():

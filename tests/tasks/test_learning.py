@@ -109,7 +109,7 @@ def test_every_model_learns_a_planted_signal_and_loads_again(name, kind):
 def test_shuffled_labels_score_at_chance(name, kind):
     """Each fit leans on the planted feature one way or the other, so their mean is chance."""
     fits = (fitted(name, kind, np.random.default_rng(seed), 24, 1, seed) for seed in range(12))
-    scores = [scored(fit.best_model(), kind) for fit in fits]
+    scores = [scored(bagbench.Model.best_of(fit), kind) for fit in fits]
     chance = 0 if kind == "regression" else 0.5
     assert abs(np.mean(scores) - chance) < 3 * np.std(scores, ddof=1) / len(scores) ** 0.5
     assert np.mean(scores) < FLOORS[kind] - 0.05
@@ -118,7 +118,7 @@ def test_shuffled_labels_score_at_chance(name, kind):
 @pytest.mark.parametrize("name", ["logistic", "mean_pred"])
 def test_a_number_is_predicted_in_its_own_unit(name):
     bags, labels = planted(50, 9)
-    predicted = bagbench.predict(fitted(name, "regression").best_model(), bags)
+    predicted = bagbench.predict(bagbench.Model.best_of(fitted(name, "regression")), bags)
     assert np.abs(predicted - labels["regression"]).mean() < 400  # of 5000 ± 1000
 
 

@@ -30,15 +30,15 @@ def fit_directly(
     if tracker.all_diverged:
         raise not_finite(spec, "logits for the validation bags")
     result = tracker.result(spec, train.width, task)
-    if finding := _finding(model, spec.name):
+    if finding := finding_of(model, spec.name):
         return replace(result, weights=replace(result.weights, details={"finding": finding}))
     return result
 
 
-def _finding(model: SelfFitting, name: str) -> str:
-    """As one line of printable text, since it goes to terminals, tables and pages."""
+def finding_of(model: SelfFitting, name: str) -> str:
+    """What the model found, as one line of printable text, for terminals, tables and pages."""
     if isinstance(model, FittedCopies):
-        found = [_finding(copy, name) for copy in model.copies if isinstance(copy, SelfFitting)]
+        found = [finding_of(copy, name) for copy in model.copies if isinstance(copy, SelfFitting)]
         classes = zip(model.task.names, found, strict=True)
         text: object = " ".join(f"Class '{label}': {own}" for label, own in classes if own)
     else:

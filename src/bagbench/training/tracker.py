@@ -44,9 +44,12 @@ class FitResult:
             replace(parts[0].weights, states=states),
         )
 
+    def best_cell(self) -> str:
+        return str(choose(self.history, self.criterion, self.cells[0])["cell"])
+
     def best_model(self) -> nn.Module:
         """The best cell at its best epoch, on the CPU and ready to predict."""
-        return self.weights.model(choose(self.history, self.criterion, self.cells[0])["cell"])
+        return self.weights.model(self.best_cell())
 
     def summary(self) -> str:
         """The best cell's kept epoch in a line, and the model's finding if it has one."""
@@ -54,8 +57,9 @@ class FitResult:
             return "diverged in its first epoch"
         best = choose(self.history, self.criterion, self.cells[0])
         last = self.history.loc[self.history["cell"] == best["cell"], "epoch"].max()
-        kept = f"kept epoch {best['epoch']} of {last}: " * bool(best["step"]) + _in_words(best)
-        return ". ".join(filter(None, [kept, self.weights.details.get("finding")]))
+        kept = f"kept epoch {best['epoch']} of {last}: " if best["step"] else ""
+        finding = self.weights.details.get("finding")
+        return kept + _in_words(best) + (f". {finding}" if finding else "")
 
     def write(self, history: StrPath, weights: StrPath) -> None:
         write_frame(history, self.history, "history")

@@ -4,8 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -22,14 +21,6 @@ from bagbench.tasks import Task, task_of
 
 # What these models were when format 1 was written, before they had the options.
 _OPTIONS_IN_FORMAT_1 = {"dsmil": {"query_layers": 1}, "transmil_nystrom": {"value_kernel": 0}}
-
-_ORIGINS: WeakKeyDictionary[nn.Module, "Origin"] = WeakKeyDictionary()
-
-
-class Origin(NamedTuple):
-    name: str
-    width: int
-    task: Task
 
 
 @dataclass(frozen=True)
@@ -50,13 +41,7 @@ class Weights:
             model = build(self.spec, self.width, task=self.task)
         standardise_like(model, self.states[cell])
         model.load_state_dict(self.states[cell])
-        _ORIGINS[model] = Origin(self.spec.name, self.width, self.task)
         return model.eval()
-
-
-def trained_as(model: nn.Module) -> Origin | None:
-    """What is known of a model that came from `Weights.model`."""
-    return _ORIGINS.get(model)
 
 
 def write_weights(path: StrPath, weights: Weights) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def snakefile() -> str:
     """The path of the workflow's Snakefile, for `-s` or a `module` statement."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     shipped = package / "workflow" / "Snakefile"
     return str(shipped if shipped.exists() else package.parents[1] / "Snakefile")
 
