@@ -126,7 +126,7 @@ def run_once(setting, generator, population):
         for model, own in zip(STAND_INS, fits.T, strict=True):
             weights[model, fold], outputs[model, fold] = own, features @ own
             held = labels[at["val"]], outputs[model, fold][at["val"]]
-            scores.append((model, fold, 0, float(score(*held)), task.misfit(*held)))
+            scores.append((model, fold, 0, float(score(*held)), task.validation_loss(*held)))
     places = pd.DataFrame(rows, columns=["fold", "part", "row"])
     splits = places.join(table, on="row")
     resamples, tests = Resamples(splits, 500, 0.95), splits[splits["part"] == "test"].assign(seed=0)

@@ -19,7 +19,7 @@ import yaml
 from bagbench.bags.batch import LoadedBags
 from bagbench.config.root import check_config
 from bagbench.metrics import auroc, ece
-from bagbench.scoring.inference import answer
+from bagbench.scoring.inference import infer_bags
 from bagbench.synthetic import generator, streams
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
 from bagbench.tasks import TWO_CLASSES
@@ -59,7 +59,7 @@ def measure(study, n, models, seeds, disguise, device):
             )
             seconds = time.process_time() - start
             shown = disguised(test, disguise, seed, is_test=True)
-            logits, maps = answer(result.best_model(), shown, device)
+            logits, maps = infer_bags(result.best_model(), shown, device)
             ours = auroc(test.labels, logits)
             located = auroc(test.instance_labels, maps["score"]) if maps else np.nan
             numbers = [bayes, ours, bayes - ours, ece(test.labels, logits), ceiling, located]

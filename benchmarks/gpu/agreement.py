@@ -14,7 +14,7 @@ from bagbench.config.registry import MODELS, ModelSpec, entry
 from bagbench.config.synthetic import Sgd
 from bagbench.models.build import build
 from bagbench.models.interface import run
-from bagbench.scoring.inference import answer
+from bagbench.scoring.inference import infer_bags
 from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam, sgd
 from bagbench.training.seeding import seeded
@@ -110,7 +110,7 @@ def differences(spec, train, val, device):
             )
         fits = [short_fit(spec, load(train, d), load(val, d)) for d in (device, CPU)]
         found["losses"] = distance(*(fit.history.filter(like="_loss").to_numpy() for fit in fits))
-        (logits, maps), wanted = (answer(fits[1].best_model(), val, d) for d in (device, CPU))
+        (logits, maps), wanted = (infer_bags(fits[1].best_model(), val, d) for d in (device, CPU))
     # Without noise, a map of uncertainty is all rounding.
     parts = [distance(maps[name], values, 0.01) for name, values in wanted[1].items()]
     found["predictions"] = float(np.max([distance(logits, wanted[0], 0.01), *parts]))

@@ -10,7 +10,7 @@ from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 from bagbench.scoring.resamples import Resamples
 from bagbench.studies.closing import cohort_scores
 from bagbench.tasks import TWO_CLASSES
-from bagbench.tasks.base import Question, Written
+from bagbench.tasks.base import LabelCell, LabelSpec
 from bagbench.tasks.regression import Regression
 from bagbench.tasks.survival import Survival
 from benchmarks.coverage import Setting, simulate
@@ -160,8 +160,9 @@ def test_a_fold_whose_only_death_is_its_last_time_is_counted_with_that_cause(tmp
 
 def test_late_deaths_among_early_censorings_are_read_as_they_are():
     slides = {
-        str(i): Written(i, str(int(i < 80)), str(10 + i // 2 * (1 + (i >= 80)))) for i in range(95)
+        str(i): LabelCell(i, str(int(i < 80)), str(10 + i // 2 * (1 + (i >= 80))))
+        for i in range(95)
     }
-    asked, problems = Question("t.csv", {"time": "months", "censored": "censorship"}), []
+    asked, problems = LabelSpec("t.csv", {"time": "months", "censored": "censorship"}), []
     reading = Survival.read(slides, asked, problems)
     assert (sum(reading.labels.values()), problems) == (15, [])

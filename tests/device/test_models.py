@@ -18,7 +18,7 @@ from bagbench.config.registry import MODELS, ModelSpec, entry
 from bagbench.config.slides import Adam
 from bagbench.config.synthetic import Sgd
 from bagbench.models.mean import MeanMIL
-from bagbench.scoring.inference import answer, infer_slides
+from bagbench.scoring.inference import infer_bags, infer_slides
 from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam, sgd
 from bagbench.training.checkpoint import Checkpoint
@@ -146,7 +146,7 @@ def test_a_model_of_torchmil(tmp_path):
     spec = ModelSpec("torchmil.models:SmABMIL")
     with stand_in():
         result = adam.fit(spec, *loaded(), [{"lr": 0.01}], Adam(epochs=1), 0, task=TWO_CLASSES)
-        found, wanted = (answer(result.best_model(), VAL, device)[0] for device in (GPU, CPU))
+        found, wanted = (infer_bags(result.best_model(), VAL, device)[0] for device in (GPU, CPU))
     np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
 
 

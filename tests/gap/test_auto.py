@@ -25,7 +25,7 @@ from bagbench.models.auto.objective import Objective
 from bagbench.models.auto.pooling import Placements
 from bagbench.models.folds import deal
 from bagbench.models.scan.raster import Raster
-from bagbench.scoring.inference import answer
+from bagbench.scoring.inference import infer_bags
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
 from bagbench.synthetic.generator import generate
 from bagbench.tasks import TWO_CLASSES
@@ -64,7 +64,7 @@ def paper():
 def test_it_nears_the_bayes_estimator_and_says_what_it_found(settings, delta, words):
     train, val, test = draw(settings, delta)
     model = fitted(train, val)
-    (logits, maps), bayes = answer(model, test, CPU), bayes_log_odds(test)
+    (logits, maps), bayes = infer_bags(model, test, CPU), bayes_log_odds(test)
     assert auroc(test.labels, logits) > auroc(test.labels, bayes) - 0.03
     assert nll(test.labels, logits) < nll(test.labels, bayes) + 0.2
     assert words in model.finding()
@@ -78,7 +78,7 @@ def test_a_change_of_variance_which_no_direction_shows():
     for bags in (train, val, test):
         bags.features[bags.instance_labels == 1] *= 1.8
     model = fitted(train, val)
-    logits, maps = answer(model, test, CPU)
+    logits, maps = infer_bags(model, test, CPU)
     assert auroc(test.labels, logits) > 0.9
     assert auroc(test.instance_labels, maps["score"]) > 0.85
     assert "spread" in model.finding()
@@ -91,7 +91,7 @@ def test_neighbours_that_resemble_each_other():
         bags.features[:] += 5 * field.reshape(-1, 16).astype(np.float32)
     model, test = fitted(*parts[:2]), parts[2]
     floor = bagbench.predict(bagbench.fit("logistic", *parts[:2]).best_model(), test)
-    logits, maps = answer(model, test, CPU)
+    logits, maps = infer_bags(model, test, CPU)
     assert model.resemblance > 0
     assert auroc(test.labels, logits) > auroc(test.labels, floor) + 0.1
     assert auroc(test.instance_labels, maps["score"]) > 0.85
@@ -173,7 +173,7 @@ def test_every_task_in_its_own_unit_and_from_a_file(kind, tmp_path):
     ours, theirs = (bagbench.predict(each, test) for each in (model, floor))
     measure = task.metrics[task.primary].function
     assert measure(test.labels, ours) > max(0.8, measure(test.labels, theirs) - 0.015)
-    worse = task.misfit(test.labels, ours) - task.misfit(test.labels, theirs)
+    worse = task.validation_loss(test.labels, ours) - task.validation_loss(test.labels, theirs)
     assert worse < 0.05 * (test.labels.var() if kind == "regression" else 1)
     assert not model.finding().startswith("Found nothing")
 
@@ -181,7 +181,7 @@ def test_every_task_in_its_own_unit_and_from_a_file(kind, tmp_path):
 def test_a_class_map_marks_the_instances_of_its_class():
     parts = [tasks.planted(count, seed) for seed, count in enumerate((90, 21, 60))]
     train, val, test = (replace(bags, labels=1.0 * labels["classes"]) for bags, labels in parts)
-    maps = answer(fitted(train, val, task="classes"), test, CPU)[1]
+    maps = infer_bags(fitted(train, val, task="classes"), test, CPU)[1]
     for label in range(3):
         shown = np.repeat(test.labels == label, 9) & (np.arange(9 * 60) % 9 < 3)
         assert auroc(shown, maps[f"class_{label}"]) > 0.9
@@ -212,7 +212,7 @@ def test_bags_on_disk_give_the_fit_of_bags_in_memory(tmp_path):
     for source in (LoadedBags.of(train), StreamedBags(write_each(tmp_path, train), train.labels)):
         torch.manual_seed(0)
         (model := Auto(6, TWO_CLASSES)).fit(source, LoadedBags.of(val))
-        answers.append(answer(model, val, CPU)[0])
+        answers.append(infer_bags(model, val, CPU)[0])
     np.testing.assert_allclose(*answers, atol=1e-4)
 
 
@@ -234,7 +234,7 @@ def test_odd_cohorts_get_finite_answers(oddity):
         "stacked": {"positions": 0 * bags.positions},
     }
     bags = replace(bags, **changes.get(oddity, {}))
-    logits, maps = answer(fitted(bags, bags), bags, CPU)
+    logits, maps = infer_bags(fitted(bags, bags), bags, CPU)
     assert np.isfinite(logits).all()
     assert ((maps["score"] > 0) & (maps["score"] < 1)).all()
 

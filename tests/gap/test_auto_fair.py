@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 import bagbench
 from bagbench.bags.store import Bags
 from bagbench.metrics import auroc
-from bagbench.scoring.inference import answer, infer_slides
+from bagbench.scoring.inference import infer_bags, infer_slides
 from bagbench.scoring.maps import read_maps
 from bagbench.training.fold_bags import SlideBags
 from bagbench.training.weights import read_weights, write_weights
@@ -57,7 +57,7 @@ def relabelled(parts, change):
 def test_swapped_classes_negate_the_logits_and_keep_the_map_on_the_lesion(settings):
     *parts, test = draw(settings, delta=3, n=60)
     models = fitted(*parts), fitted(*relabelled(parts, lambda y: 1 - y))
-    (logits, maps), (swapped, others) = (answer(model, test, CPU) for model in models)
+    (logits, maps), (swapped, others) = (infer_bags(model, test, CPU) for model in models)
     np.testing.assert_array_equal(swapped, -logits)
     np.testing.assert_array_equal(others["score"], maps["score"])
     assert auroc(test.labels, logits) > 0.95
@@ -74,7 +74,7 @@ def test_the_lesion_is_found_whether_or_not_the_first_bag_holds_it(first):
         train.features[: train.sizes[0]][truth[: train.sizes[0]], 0] -= 3
         train.features[:3, 0] += 3 * first
         train.labels[0] = first
-    logits, maps = answer(fitted(train, val), test, CPU)
+    logits, maps = infer_bags(fitted(train, val), test, CPU)
     assert auroc(test.labels, logits) > 0.95
     assert auroc(test.instance_labels, maps["score"]) > 0.95
 
@@ -83,7 +83,7 @@ def test_a_negated_number_negates_the_answers_and_keeps_the_map_on_the_lesion():
     noise = np.random.default_rng(0).standard_normal
     *parts, test = relabelled(draw(delta=3, n=60), lambda y: 50 + 10 * y + noise(len(y)))
     models = [fitted(*p, task="regression") for p in (parts, relabelled(parts, np.negative))]
-    (answers, maps), (negated, others) = (answer(model, test, CPU) for model in models)
+    (answers, maps), (negated, others) = (infer_bags(model, test, CPU) for model in models)
     np.testing.assert_array_equal(negated, -answers)
     np.testing.assert_array_equal(others["score"], maps["score"])
     assert np.abs(answers - test.labels).mean() < 3
@@ -97,7 +97,7 @@ def test_renumbered_classes_reorder_the_logits_and_the_maps():
     new = np.array([1, 2, 0])
     models = [fitted(*each, task="classes") for each in (parts, relabelled(parts, new.take))]
     logits, moved = (bagbench.predict(model, test) for model in models)
-    maps, others = (answer(model, test, CPU)[1] for model in models)
+    maps, others = (infer_bags(model, test, CPU)[1] for model in models)
     np.testing.assert_array_equal(moved[:, new], logits)
     np.testing.assert_array_equal(others["class_1"], maps["class_0"])
     np.testing.assert_array_equal(others["score"], maps["score"])
@@ -112,7 +112,7 @@ def test_renumbered_classes_reorder_the_logits_and_the_maps():
 def test_in_smooth_tissue_the_map_shows_the_lesion_of_the_first_class(lesion, shift, grain, least):
     *parts, test = relabelled(tissue(lesion, shift, grain), lambda y: 1 - y)
     model = fitted(*parts)
-    logits, maps = answer(model, test, CPU)
+    logits, maps = infer_bags(model, test, CPU)
     assert auroc(test.labels, logits) > 0.97
     assert auroc(test.instance_labels, maps["score"]) > least
     assert "'negative'" in model.finding()
@@ -123,7 +123,7 @@ def test_a_diffuse_signal_is_held_by_neither_class():
     *parts, test = draw({"lesion": "diffuse", "offset": 0.5}, delta=1.2, n=60)
     for each in (parts, relabelled(parts, lambda y: 1 - y)):
         model = fitted(*each)
-        logits, maps = answer(model, test, CPU)
+        logits, maps = infer_bags(model, test, CPU)
         assert (
             np.corrcoef(logits, np.add.reduceat(maps["score"], test.starts) / test.sizes)[0, 1]
             > 0.8
@@ -135,13 +135,13 @@ def test_a_large_lesion_in_smooth_tissue_is_smoothed():
     *parts, test = tissue(5, 3)
     model = fitted(*parts)
     assert model.resemblance > 0
-    assert auroc(test.instance_labels, answer(model, test, CPU)[1]["score"]) > 0.95
+    assert auroc(test.instance_labels, infer_bags(model, test, CPU)[1]["score"]) > 0.95
 
 
 def test_where_each_class_has_a_lesion_the_map_shows_both():
     *parts, test = tissue(-6, 5, in_both=True)
     model = fitted(*parts)
-    scores, owners = answer(model, test, CPU)[1]["score"], np.repeat(test.labels, test.sizes)
+    scores, owners = infer_bags(model, test, CPU)[1]["score"], np.repeat(test.labels, test.sizes)
     for label in (0, 1):
         assert auroc(test.instance_labels[owners == label], scores[owners == label]) > 0.8
     assert "both kinds" in model.finding()

@@ -37,7 +37,7 @@ def cohort(count):
 
 
 def fit_and_write(name, bags, path, task=TWO_CLASSES):
-    source = LoadedBags.of(bags, told=entry(name).told_patch_labels)
+    source = LoadedBags.of(bags, with_instance_labels=entry(name).told_patch_labels)
     settings = Adam(epochs=1, standardise=True, clip=10)
     result = adam.fit(SPECS[name], source, source, [{"lr": 0.01}], settings, 0, task=task)
     result.write(path.with_name("history"), path)

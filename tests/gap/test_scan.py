@@ -21,7 +21,7 @@ from bagbench.models.scan.hypotheses import Mixture
 from bagbench.models.scan.model import Scan
 from bagbench.models.scan.noise import Noise
 from bagbench.models.scan.raster import Raster
-from bagbench.scoring.inference import answer
+from bagbench.scoring.inference import infer_bags
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
 from bagbench.synthetic.generator import generate
 from tests.slide_study.cohorts import planted, write_each
@@ -57,7 +57,7 @@ def paper():
 def test_it_finds_the_window_and_nears_the_bayes_estimator(settings, delta):
     train, val, test = draw(settings, delta)
     model = fitted(train, val)
-    (logits, maps), bayes = answer(model, test, CPU), bayes_log_odds(test)
+    (logits, maps), bayes = infer_bags(model, test, CPU), bayes_log_odds(test)
     assert tuple(model.windows[0].tolist()) == Process(**settings).block
     assert auroc(test.labels, logits) > auroc(test.labels, bayes) - 0.01
     assert nll(test.labels, logits) < nll(test.labels, bayes) + 0.03
@@ -168,7 +168,7 @@ def smooth_slides(count, seed):
 
 def test_it_finds_lesions_of_any_size_under_slow_variation():
     train, val, test = smooth_slides(60, 1), smooth_slides(16, 2), smooth_slides(100, 3)
-    logits, maps = answer(fitted(train, val), test, CPU)
+    logits, maps = infer_bags(fitted(train, val), test, CPU)
     floor = bagbench.predict(bagbench.fit("logistic", train, val).best_model(), test)
     assert auroc(test.labels, logits) > max(auroc(test.labels, floor), 0.8)
     assert auroc(test.instance_labels, maps["score"]) > 0.9
@@ -177,7 +177,7 @@ def test_it_finds_lesions_of_any_size_under_slow_variation():
 @pytest.mark.parametrize("features", [np.zeros((4, 3)), np.eye(4)[:, :1], np.eye(4)])
 def test_the_least_that_can_be_fitted_gives_finite_answers(features):
     bags = Bags(["a", "b"], np.array([1, 3]), np.float32(features), labels=np.int8([0, 1]))
-    logits, maps = answer(fitted(bags, bags), bags, CPU)
+    logits, maps = infer_bags(fitted(bags, bags), bags, CPU)
     assert np.isfinite(logits).all()
     assert ((maps["score"] >= 0) & (maps["score"] <= 1)).all()
 
@@ -197,7 +197,7 @@ def test_after_a_fallback_the_scores_rank_whatever_shift_it_took(paper, shift):
     model = fitted(train, val)
     model.generative.fill_(False)
     model.shifts[0] = shift
-    scores = answer(model, test, CPU)[1]["score"]
+    scores = infer_bags(model, test, CPU)[1]["score"]
     assert auroc(test.instance_labels, scores) > 0.95
     assert scores.min() > 0.01
     assert scores.max() > 0.5
@@ -207,7 +207,7 @@ def test_after_a_fallback_the_scores_rank_whatever_shift_it_took(paper, shift):
 def test_chances_below_single_precision_keep_an_order():
     train, val, test = draw(delta=12)
     model = fitted(train, val)
-    scores = answer(model, test, CPU)[1]["score"][test.instance_labels == 0]
+    scores = infer_bags(model, test, CPU)[1]["score"][test.instance_labels == 0]
     assert len(np.unique(scores)) > 0.95 * len(scores)
     assert model.finding() == "Found a compact lesion of about 3 instances."
 
@@ -216,4 +216,4 @@ def test_it_says_so_when_it_found_nothing():
     train, val, test = draw(delta=1e-6)
     model = fitted(train, val)
     assert model.finding().startswith("Found nothing")
-    assert np.ptp(answer(model, test, CPU)[1]["score"]) > 0.3
+    assert np.ptp(infer_bags(model, test, CPU)[1]["score"]) > 0.3

@@ -36,7 +36,9 @@ def any_model(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_trains_and_predicts_on_bags_of_1_to_7_patches(name):
-    tiny = LoadedBags.of(planted([1, 1, 2, 2, 3, 4, 5, 6, 7, 7]), told=name == "supervised")
+    tiny = LoadedBags.of(
+        planted([1, 1, 2, 2, 3, 4, 5, 6, 7, 7]), with_instance_labels=name == "supervised"
+    )
     cells = Grid(attention_kl=[1e-3], temperature=[2]).cells(name)
     result = adam.fit(any_model(name), tiny, tiny, cells, Adam(epochs=2), seed=0, task=TWO_CLASSES)
     assert not result.history["diverged"].any()

@@ -20,7 +20,10 @@ from tests.slide_study.cohorts import SLIDE_MODELS, planted, small
 
 
 def trained(name, train, val, seed=0):
-    parts = (LoadedBags.of(bags, told=MODELS[name].told_patch_labels) for bags in (train, val))
+    parts = (
+        LoadedBags.of(bags, with_instance_labels=MODELS[name].told_patch_labels)
+        for bags in (train, val)
+    )
     cells = Grid(lr=[1e-2], attention_kl=[1e-3], temperature=[2]).cells(name)
     return adam.fit(small(name), *parts, cells, Adam(epochs=2), seed, task=TWO_CLASSES).best_model()
 

@@ -155,9 +155,7 @@ class Model(nn.Module):
 
     def _seen(self, slides: SlideSet, bags: SlideBags) -> Any:
         columns = columns_by_name(self._features(slides), slides.features)
-        trained = (
-            self._trained_on.bags if self._trained_on else replace(bags, slides=bags.slides[:0])
-        )
+        trained = self._trained_on.bags if self._trained_on else SlideBags(bags.slides[:0], "")
         return seen_bags([self._cells], trained, bags, columns)
 
     def _infer(self, slides: SlideSet) -> tuple[SlideBags, Any, dict[str, SlideMaps]]:
@@ -209,7 +207,7 @@ def predict(model: nn.Module, bags: Bags, device: str = "cpu") -> NDArray[Any]:
         return bag_logits(model.to(device), in_order(source)).ravel()
     trained = model._cells
     source = load_bags(bags, trained.spec.name, trained.width, device)
-    outputs = trained.task.natural(bag_logits(model.network.to(device), in_order(source)))
+    outputs = trained.task.in_label_units(bag_logits(model.network.to(device), in_order(source)))
     return outputs[0] if trained.task.outputs > 1 else outputs.ravel()
 
 

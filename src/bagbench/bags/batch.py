@@ -36,7 +36,7 @@ class Batch:
         return len(self.sizes)
 
     def with_labels(self, on_cpu: Tensor | None) -> "Batch":
-        labels = None if on_cpu is None else self.beside(on_cpu)
+        labels = None if on_cpu is None else self.to_device(on_cpu)
         return replace(self, labels=labels, labels_on_cpu=on_cpu)
 
     def by_slide(self) -> "Batch":
@@ -48,12 +48,12 @@ class Batch:
     @cached_property
     def owner(self) -> Tensor:
         """(T,) the bag of each instance."""
-        return self.beside(torch.repeat_interleave(self.sizes))
+        return self.to_device(torch.repeat_interleave(self.sizes))
 
     @cached_property
     def mask(self) -> Tensor:
         """(B, L) true where `pad` puts an instance; L is the largest size."""
-        return self.beside(self._mask)
+        return self.to_device(self._mask)
 
     @cached_property
     def _mask(self) -> Tensor:
@@ -61,9 +61,9 @@ class Batch:
 
     @cached_property
     def _slots(self) -> Tensor:
-        return self.beside(self._mask.flatten().nonzero().squeeze(1))
+        return self.to_device(self._mask.flatten().nonzero().squeeze(1))
 
-    def beside(self, values: Tensor) -> Tensor:
+    def to_device(self, values: Tensor) -> Tensor:
         """A CPU tensor on the features' device, sent without waiting for a GPU to finish."""
         return values.to(self.features.device, non_blocking=True)
 
@@ -110,7 +110,7 @@ class BagSource(Protocol):
 
     @property
     def instance_labels(self) -> NDArray[np.int8] | None:
-        """(T,) for the one model that is told them, and None for all others."""
+        """(T,) for the one model that trains on them, and None for all others."""
 
     @property
     def groups(self) -> NDArray[Any] | None:
@@ -138,9 +138,12 @@ class LoadedBags:
     groups: NDArray[Any] | None = None
 
     @classmethod
-    def of(cls, bags: Bags, device: torch.device | str = "cpu", told: bool = False) -> Self:
-        features, truth = torch.from_numpy(bags.features).to(device), bags.instance_labels
-        return cls(features, bags.sizes, grid_positions(bags), bags.labels, truth if told else None)
+    def of(
+        cls, bags: Bags, device: torch.device | str = "cpu", with_instance_labels: bool = False
+    ) -> Self:
+        features = torch.from_numpy(bags.features).to(device)
+        truth = bags.instance_labels if with_instance_labels else None
+        return cls(features, bags.sizes, grid_positions(bags), bags.labels, truth)
 
     @property
     def width(self) -> int:

@@ -19,7 +19,7 @@ def smoother(batch: Batch, sigma: float, softmax: bool = False) -> Callable[[Ten
     cost follows the patches and not the area that they span.
     """
     weights = [math.exp(-(dx**2 + dy**2) / (2 * sigma**2)) for dx, dy in _OFFSETS]
-    neighbours = batch.beside(batch.neighbours(_OFFSETS).T + 1)  # 0 is no patch
+    neighbours = batch.to_device(batch.neighbours(_OFFSETS).T + 1)  # 0 is no patch
 
     def smooth(values: Tensor) -> Tensor:
         total = softmax_by_bag(batch, values) if softmax else values

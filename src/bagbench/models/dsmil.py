@@ -27,7 +27,7 @@ class DSMIL(nn.Module):
     def forward(self, batch: Batch) -> Output:
         patch_logits = self.patch_classifier(batch.features).squeeze(1)  # (T, [K])
         top_logits, top = batch.pad(patch_logits, -torch.inf).max(dim=1)  # (B, [K]) each
-        top = (batch.beside(batch.sizes.cumsum(0) - batch.sizes) + top.t()).t()  # among all T
+        top = (batch.to_device(batch.sizes.cumsum(0) - batch.sizes) + top.t()).t()  # among all T
 
         queries = self.query(batch.features)  # (T, Q)
         critical = queries[top][batch.owner]  # (T, [K], Q)

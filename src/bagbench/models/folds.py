@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
-def deal(order: Tensor, groups: NDArray[Any] | None, most: int) -> Tensor:
-    """(N,) each bag's fold, from dealing the bags out in `order`.
+def assign_folds(order: Tensor, groups: NDArray[Any] | None, most: int) -> Tensor:
+    """(N,) each bag's fold, assigned round-robin in `order`.
 
-    A group goes whole, at its first bag's turn. A single group is dealt out bag by bag.
+    A group stays in one fold, and is ranked by its first bag. If there is only one, it is split.
     """
-    turns = order.argsort().numpy()
+    ranks = order.argsort().numpy()
     if groups is not None and len(names := np.unique(groups)) > 1:
-        codes, firsts = names.searchsorted(groups), np.full(len(names), len(turns))
-        np.minimum.at(firsts, codes, turns)
-        turns = firsts.argsort().argsort()[codes]
-    return torch.from_numpy(turns % most)
+        codes, firsts = names.searchsorted(groups), np.full(len(names), len(ranks))
+        np.minimum.at(firsts, codes, ranks)
+        ranks = firsts.argsort().argsort()[codes]
+    return torch.from_numpy(ranks % most)

@@ -12,7 +12,7 @@ from bagbench.models.per_class import by_class
 from bagbench.tasks import Task
 from bagbench.tasks.base import Array, Linear
 
-_CLIP = 5.0  # standard deviations; a feature that hardly varies in training can be millions later
+_CLIP = 5.0  # standard deviations; a nearly constant training feature can later be huge
 
 
 class Logistic(SelfFitting):
@@ -31,7 +31,7 @@ class Logistic(SelfFitting):
         self.register_load_state_dict_pre_hook(_unlimited_before_format_3)
 
     def fit(self, train: BagSource, val: BagSource) -> None:
-        # Imported here, since predicting does without scikit-learn's second of start-up.
+        # Imported here, since it takes a second and prediction does not need it.
         from sklearn.preprocessing import StandardScaler
 
         scaler = StandardScaler()
@@ -39,11 +39,11 @@ class Logistic(SelfFitting):
         held = scaler.transform(_means(val)).clip(-_CLIP, _CLIP)
         fits = self.task.linear_fits(seen, labels_of(train), self.c)
 
-        def misfit(fit: Linear) -> float:
+        def validation_loss(fit: Linear) -> float:
             outputs = (held @ fit[0].T + fit[1]).reshape(len(held), *self.bias.shape)
-            return self.task.misfit(labels_of(val), outputs)
+            return self.task.validation_loss(labels_of(val), outputs)
 
-        weight, bias = min(fits, key=misfit)
+        weight, bias = min(fits, key=validation_loss)
         self.centre.copy_(torch.from_numpy(scaler.mean_))
         self.limit.copy_(torch.from_numpy(_CLIP * scaler.scale_))
         self.weight.copy_(torch.from_numpy(weight / scaler.scale_).T.squeeze(1))

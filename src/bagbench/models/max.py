@@ -39,7 +39,7 @@ class _Largest(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weight: Tensor, bias: Tensor, logits: Tensor, batch: Batch) -> Tensor:
         largest, places = batch.pad(logits, -torch.inf).max(1)  # (B, C)
-        starts = batch.beside(batch.sizes.cumsum(0) - batch.sizes)
+        starts = batch.to_device(batch.sizes.cumsum(0) - batch.sizes)
         ctx.save_for_backward(batch.features, places.T + starts)
         return largest
 

@@ -76,8 +76,9 @@ class _Sparse:
 
     def __init__(self, rows: Tensor, columns: Tensor, values: Tensor, batch: Batch) -> None:
         rows, order = rows.sort(stable=True)
-        self._starts = batch.beside(torch.searchsorted(rows, torch.arange(len(batch.features))))
-        self._columns, self._values = batch.beside(columns[order]), batch.beside(values[order])
+        self._starts = batch.to_device(torch.searchsorted(rows, torch.arange(len(batch.features))))
+        self._columns = batch.to_device(columns[order])
+        self._values = batch.to_device(values[order])
 
     def times(self, x: Tensor) -> Tensor:
         table = x.detach().flatten(1).contiguous()

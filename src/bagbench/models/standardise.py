@@ -14,7 +14,7 @@ _MEAN, _SCALE, _CLIP = "input_mean", "input_scale", "input_clip"
 def standardise_on(model: nn.Module, bags: BagSource, clip: float | None = None) -> None:
     """Make `model` centre and scale each feature by its moments over the instances of `bags`.
 
-    Without a `clip`, a feature that hardly varies in these bags can be millions in another.
+    Without a `clip`, a feature that hardly varies in these bags can become huge in other bags.
     """
     mean = torch.zeros(bags.width, dtype=torch.float64, device=bags.device)
     squares, count = torch.zeros_like(mean), 0

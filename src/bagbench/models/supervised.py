@@ -1,4 +1,4 @@
-"""The ceiling on real tissue: a linear classifier that is told the patches' labels.
+"""The ceiling on real tissue: a linear classifier trained on the patches' own labels.
 
 Its evidence is pooled as the Bayes estimator pools that of synthetic instances, over every
 placement of a window. It is a reference and no bound: a better patch classifier would beat it.
@@ -49,14 +49,18 @@ class Supervised(SelfFitting):
             )
         held = val if _has_both(val) else train
         self._fit_patches(_sample(train), _sample(held))
-        sides = [_largest_square(bag, truth) for bag, truth in _told(train) if truth.max() == 1]
+        sides = [
+            _largest_square(bag, truth)
+            for bag, truth in _with_patch_labels(train)
+            if truth.max() == 1
+        ]
         self.windows.copy_(torch.tensor(sides).bincount(minlength=_SIDES + 1)[1:] / len(sides))
 
         ratios, truths, patches, patch_truths = [], [], [], []
-        for (bag, truth), label in zip(_told(val), labels_of(val), strict=True):
+        for (bag, truth), label in zip(_with_patch_labels(val), labels_of(val), strict=True):
             ratios.append(self._evidence(bag)[0].numpy())
             truths.append(label if truth.min() == UNKNOWN else truth.max())
-        for bag, truth in _told(held):
+        for bag, truth in _with_patch_labels(held):
             stride = len(truth) // 2000 + 1
             known = np.flatnonzero(
                 (truth == 1) | (truth == 0) & (np.arange(len(truth)) % stride == 0)
@@ -88,7 +92,7 @@ class Supervised(SelfFitting):
         return torch.stack(ratios).logsumexp(0), torch.stack([own, around], dim=1)
 
     def _fit_patches(self, train: tuple[Any, Any], held: tuple[Any, Any]) -> None:
-        # Imported here, since predicting does without scikit-learn's second of start-up.
+        # Imported here, since it takes a second and prediction does not need it.
         from sklearn.linear_model import LogisticRegression
         from sklearn.preprocessing import StandardScaler
 
@@ -114,7 +118,7 @@ def _has_both(bags: BagSource) -> bool:
     return bags.instance_labels is not None and bool(np.isin([0, 1], bags.instance_labels).all())
 
 
-def _told(bags: BagSource) -> Iterator[tuple[Batch, NDArray[np.int8]]]:
+def _with_patch_labels(bags: BagSource) -> Iterator[tuple[Batch, NDArray[np.int8]]]:
     """Each bag with its patches' labels."""
     assert bags.instance_labels is not None
     for index, truth in enumerate(np.split(bags.instance_labels, np.cumsum(bags.sizes)[:-1])):
@@ -126,7 +130,7 @@ def _sample(bags: BagSource) -> tuple[NDArray[np.float32], NDArray[np.int8]]:
     assert bags.instance_labels is not None
     generator, features, labels = np.random.default_rng(0), [], []
     counts = np.array([(bags.instance_labels == label).sum() for label in (0, 1)])
-    for bag, truth in _told(bags):
+    for bag, truth in _with_patch_labels(bags):
         kept = (truth != UNKNOWN) & (generator.random(len(truth)) * counts[truth] < _MOST_PATCHES)
         features.append(bag.features.cpu().numpy()[kept])
         labels.append(truth[kept])

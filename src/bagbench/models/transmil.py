@@ -121,7 +121,7 @@ class TransMIL(Stack):
         place = batch.mask.cumsum(1).to(batch.features) / (batch.mask.sum(1, keepdim=True) + 1)
         placed = batch.features + batch.unpad(place)[:, None]  # token j gains j / (S + 1)
         rows = torch.arange(len(placed), device=placed.device) + batch.owner + 1
-        class_rows = batch.beside(sizes.cumsum(0) - sizes)
+        class_rows = batch.to_device(sizes.cumsum(0) - sizes)
         x = placed.new_zeros(int(sizes.sum()), placed.shape[1]).index_copy_(0, rows, placed)
         tokens, normed, slides = Batch(x, sizes), _normed(x), batch.by_slide()
         logits, scores = [], []

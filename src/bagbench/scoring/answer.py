@@ -14,10 +14,11 @@ RUN = ["model", "fold", "seed"]
 
 
 def by_validation(scores: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The best row first. Equals go by their loss, and a ceiling comes after all that compete."""
-    told = scores["model"].map(lambda model: entry(model).told_patch_labels)
-    keys = ["told", f"val_{task.primary}", "val_loss"]
-    return scores.assign(told=told).sort_values(keys, ascending=[True, False, True])[list(scores)]
+    """The best row first. Ties go by the loss. A model that trains on patch labels comes last."""
+    supervised = scores["model"].map(lambda model: entry(model).told_patch_labels)
+    keys = ["supervised", f"val_{task.primary}", "val_loss"]
+    ranked = scores.assign(supervised=supervised).sort_values(keys, ascending=[True, False, True])
+    return ranked[list(scores)]
 
 
 def chosen_runs(scores: pd.DataFrame, task: Task) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import torch
 from bagbench.bags.store import labels_of, read_bags
 from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
-from bagbench.scoring.inference import answer
+from bagbench.scoring.inference import infer_bags
 from bagbench.scoring.predictions import read_predictions, write_predictions
 from bagbench.scoring.selection import Candidates
 from bagbench.tasks import TWO_CLASSES
@@ -33,10 +33,10 @@ def select(
     """
     chosen, choice = cells.best(VAL_AUROC)
     model, seen, unseen = chosen.model(), read_bags(train), read_bags(test)
-    choice["train_auroc"] = float(auroc(labels_of(seen), answer(model, seen, device)[0]))
+    choice["train_auroc"] = float(auroc(labels_of(seen), infer_bags(model, seen, device)[0]))
     write_weights(outputs["weights"], replace(chosen, details=choice))
     known = pd.DataFrame({"bag_id": unseen.ids, "label": labels_of(unseen)})
-    logits, _ = answer(model, unseen, device)
+    logits, _ = infer_bags(model, unseen, device)
     write_predictions(
         outputs["predictions"], known, logits[:, None], {"choice": choice}, TWO_CLASSES
     )

@@ -1,4 +1,4 @@
-"""Paired differences between cohorts that ask one question of the same patients, as encoders do."""
+"""Paired differences between cohorts with the same patients and labels, such as two encoders'."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations

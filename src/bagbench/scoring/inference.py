@@ -1,4 +1,4 @@
-"""Shows bags to trained models."""
+"""Runs trained models on bags."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -38,7 +38,9 @@ def infer(
         yield torch.cat([output.logits for output in outputs], -1).double().cpu().numpy(), maps
 
 
-def answer(model: nn.Module, bags: Bags, device: torch.device) -> tuple[Array, dict[str, Array]]:
+def infer_bags(
+    model: nn.Module, bags: Bags, device: torch.device
+) -> tuple[Array, dict[str, Array]]:
     """One model's (B,) outputs for bags in memory, and its (T,) maps."""
     batches = in_order(LoadedBags.of(bags, device))
     outputs, maps = zip(*infer([model.to(device).eval()], batches), strict=True)
@@ -75,7 +77,9 @@ def infer_slides(
             )
         progress.advance()
     votes = np.concatenate(outputs)
-    natural = [weights.task.natural(votes[..., index]) for index, weights in enumerate(members)]
+    natural = [
+        weights.task.in_label_units(votes[..., index]) for index, weights in enumerate(members)
+    ]
     return np.stack(natural, axis=-1), maps
 
 

@@ -16,19 +16,19 @@ from bagbench.tasks import Metric
 
 DIFFERENCE = ["difference", "low", "high", "lowest_seed", "highest_seed"]
 
-# When two groups each train the model that tests the other, luck that suits one suits both. At
-# chance, that adds this share to the variance; it fades as the signal outgrows the luck.
-_SHARED_LUCK = 0.6
+# When two groups each train the model that tests the other, their scores are correlated. For a
+# model at chance, that adds this share to the variance. It adds less as the true score rises.
+_FOLD_COVARIANCE = 0.6
 _FADES = 2.5  # standard errors from chance, at which half of it is left
-_PRIOR = 0.1  # cases' worth of belief in `Sample.cases`, which is all that a perfect score has
+_PRIOR = 0.1  # the weight, in cases, of `Sample.cases`; it alone sets a perfect score's interval
 
 
 @dataclass(frozen=True)
 class Sample:
-    """What a score rests on."""
+    """The effective size of the sample behind a score."""
 
-    freedom: float  # degrees of it, in the standard error
-    cases: float  # as many independent answers, each right or wrong, would say as much
+    freedom: float  # the standard error's degrees of freedom
+    cases: float  # the number of independent right-or-wrong answers that would be as informative
     reciprocity: float  # of the pairs of a tested and a training group, the share that also swap
 
 
@@ -45,9 +45,9 @@ class Estimate:
         return cls(value, value, value, like.draws * 0 + value, like.seeds * 0 + value)
 
     def minus(self, other: "Estimate") -> dict[str, float]:
-        """The `DIFFERENCE` on shared resamples, from the arms of both intervals (Newcombe, 1998).
+        """The `DIFFERENCE` on shared resamples, from both intervals' half-widths (Newcombe, 1998).
 
-        As far as the two move together, their arms' lopsidedness cancels too.
+        The more the two scores are correlated, the more their intervals' asymmetries cancel.
         """
         correlation = _correlation(self.draws, other.draws)
         unequal = ((self.high - self.low) - (other.high - other.low)) / 2
@@ -71,8 +71,8 @@ def interval(
     error = draws.std(ddof=1) * math.sqrt(1 + 1 / sample.freedom)
     t = float(stdtrit(sample.freedom, (1 + level) / 2))
 
-    def widened(luck: float = 0.5) -> float:
-        return t * math.sqrt(1 + _SHARED_LUCK * sample.reciprocity * luck)
+    def widened(strength: float = 0.5) -> float:
+        return t * math.sqrt(1 + _FOLD_COVARIANCE * sample.reciprocity * strength)
 
     if math.isinf(bottom) and math.isinf(top):
         return value - widened() * error, value + widened() * error
@@ -88,14 +88,14 @@ def interval(
     size /= (error / span) ** 2 + _PRIOR / sample.cases**2
 
     def end(side: int) -> float:
-        """The luck is that of a true score at the end itself, so the two are found by turns."""
-        luck = 0.5
+        """The covariance depends on the true score, taken to be this end. So it is iterated."""
+        strength = 0.5
         for _ in range(4):
-            pull = widened(luck) ** 2 / size
+            pull = widened(strength) ** 2 / size
             reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4)
             place = bottom + span * (share + pull / 2 + side * reach) / (1 + pull)
             if metric.chance is not None:
-                luck = 1 / (1 + 4 * size * ((place - metric.chance) / (span * _FADES)) ** 2)
+                strength = 1 / (1 + 4 * size * ((place - metric.chance) / (span * _FADES)) ** 2)
         return min(max(place, bottom), top)
 
     return min(end(-1), value), max(end(1), value)

@@ -59,7 +59,7 @@ def scaled_together(slides: Sequence[Values]) -> list[Values]:
 
 
 def _min_max(values: Values) -> Values:
-    """A constant map points at nothing, and becomes zero."""
+    """Scaled to [0, 1]. A constant map becomes zero."""
     return np.asarray((values - values.min()) / (np.ptp(values) or 1))
 
 

@@ -40,7 +40,7 @@ class Trained:
     folder: StrPath  # its `bags/`
 
     def slides(self) -> pd.DataFrame:
-        """Those that trained or validated any of the weights, as far as can still be told."""
+        """Those that trained or validated any of the weights. Without the folds, all of them."""
         if self.table is None:
             return pd.DataFrame({"slide_id": [], "case_id": []}, dtype=str)
         slides = read_slides(self.table).query("status == 'ok'").dropna(subset="label")
@@ -140,9 +140,8 @@ def _read(file: StrPath, columns: Sequence[int] | None) -> Array:
 
 def remark_on_unit(trained: str, stated: str, slides: pd.DataFrame) -> None:
     if trained != stated:
-        _log.warning(
-            "The model was trained with `unit: %s`, so it predicts each %s.", *[trained] * 2
-        )
+        message = "The model was trained with `unit: %s`, so it predicts each %s."
+        _log.warning(message, trained, trained)
     if trained == "patient" and (slides["case_id"] == slides["slide_id"]).all():
         _log.warning(
             "The model pools a patient's slides, and these have no patients, so each stands for "

@@ -13,8 +13,9 @@ from bagbench.scoring.intervals import Estimate, Sample, interval
 from bagbench.tasks import Metric, Task
 from bagbench.tasks.base import Array
 
-# A resample moves each group's weight only so far from 1, and its score is carried on from there.
-# Then no small fold loses a class, and the pairs behind a rank metric do not count thrice.
+# Each group's weight moves only this share of the way from 1 to its bootstrap count, and the change
+# in the score is scaled back up. So no small fold loses a class, and the variance that pairs of
+# bags add to a rank metric is counted about once, where a plain bootstrap counts it three times.
 _DAMPING = 0.3
 
 
@@ -61,13 +62,13 @@ class Resamples:
         return self.estimate(metric, runs, float(np.mean(biases)))
 
     def estimate(self, metric: Metric, runs: Sequence[Scored], bias: float = 0) -> Estimate:
-        """The mean over the runs that have a value. Few bags may have raised it by `bias`.
+        """The mean over the runs that have a value. `bias` is its small-sample bias.
 
-        In a resample, a run weighs as many of its scarce bags as were drawn. So the spread between
-        folds counts too, and is all that there is when a fold has one hospital or one event.
+        In a resample, each run is weighted by how often its scarce bags were drawn. So the spread
+        between folds counts too. It is the only spread when a fold has one hospital or one event.
         """
         values, drawn, weights = [], [], []
-        influence, patients, scarce = np.zeros((2, self._times.shape[1])), set(), set()
+        influence, patients, scarce = np.zeros((2, self._times.shape[1])), set[str](), set[str]()
         for run in runs:
             groups = np.array([self._place[case] for case in run.cases], dtype=int)
             times = self._times[:, groups]
@@ -102,8 +103,8 @@ def read_splits(path: StrPath) -> pd.DataFrame:
 def _limiting(scarce: Array, groups: Array) -> Array:
     """The scarce bags, unless the others come from still fewer groups, such as one hospital."""
     ours, theirs = groups[scarce], groups[~scarce]
-    is_crowd = len(set(theirs)) < min(len(set(ours)), len(theirs))
-    return ~scarce if is_crowd else scarce
+    are_fewer = len(set(theirs)) < min(len(set(ours)), len(theirs))
+    return ~scarce if are_fewer else scarce
 
 
 def _freedom(influence: Array, folds: float) -> float:

@@ -13,7 +13,7 @@ from bagbench.cohorts.seen import training_details
 from bagbench.io.atomic import StrPath
 from bagbench.io.formats import read_frame
 from bagbench.io.names import number
-from bagbench.scoring.inference import answer, infer_slides
+from bagbench.scoring.inference import infer_bags, infer_slides
 from bagbench.scoring.maps import SCORE, SlideMaps, write_maps
 from bagbench.scoring.posterior_match import write_answers
 from bagbench.scoring.predictions import write_predictions
@@ -58,7 +58,7 @@ def select_synthetic(
     choice["diverged_cells"] = int(cells.history["diverged"].sum())
     write_weights(outputs["weights"], replace(chosen, details=choice))
     bags = read_bags(test)
-    logits, maps = answer(chosen.model(), bags, device)
+    logits, maps = infer_bags(chosen.model(), bags, device)
     write_answers(outputs["predictions"], bags, logits, maps, {"choice": choice})
 
 

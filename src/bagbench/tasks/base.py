@@ -29,7 +29,7 @@ class Metric:
     limits: tuple[float, float] = (0, 1)
     chance: float | None = None  # for a metric of ranks, what random outputs get
     pooled: bool = False  # whether it is of all folds' test bags together, and no mean of folds
-    bias: Callable[[Array, Array], float] | None = None  # how far few bags alone may raise it
+    bias: Callable[[Array, Array], float] | None = None  # its upward bias in a small sample
     undefined: str = "a class has no test bag"  # why it can lack a value
 
     @property
@@ -42,8 +42,8 @@ class Metric:
         return {"S-Acc.": "Accuracy", "S-AUC": "AUROC"}.get(self.label, self.label.split("S-")[-1])
 
 
-class Written(NamedTuple):
-    """What a table says of one slide."""
+class LabelCell(NamedTuple):
+    """The text of one slide's label in a table."""
 
     row: int
     label: str  # for survival, the status
@@ -51,7 +51,7 @@ class Written(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Question:
+class LabelSpec:
     """How a table's labels are to be read."""
 
     table: str
@@ -62,12 +62,12 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedLabels:
     task: "Task"
     labels: Mapping[str, float]  # by slide, for those that have one
     times: Mapping[str, float] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)  # why a slide with some text has none
-    understood: Sequence[str] = ()  # what the user should check
+    remarks: Sequence[str] = ()  # how the labels were read, for the user to check
 
 
 @dataclass(frozen=True)
@@ -76,19 +76,21 @@ class Task(ABC):
     primary: ClassVar[str]  # the metric that ranks models
     linear_name: ClassVar[str]  # of the linear floor
     objective: ClassVar[str]  # in words, for a report's methods
-    misfit_name: ClassVar[str]  # what `misfit` is, in words
+    loss_name: ClassVar[str]  # what `validation_loss` is, in words
     error_name: ClassVar[str]  # what `errors` gives as a bag's `error`
     figures: ClassVar[tuple[str, ...]]  # of a report
     roles: ClassVar[tuple[tuple[str, ...], ...]] = (("label",),)  # it needs one column of each
     columns: ClassVar[Mapping[str, str]] = {"label": "float64"}  # of a label, in our own tables
-    has_negatives: ClassVar[bool] = False  # whether label 0 says that a bag holds nothing to find
+    has_negatives: ClassVar[bool] = False  # whether label 0 means that a bag has no lesion
     has_classes: ClassVar[bool] = False  # whether a label picks one of `names` to predict
 
     names: tuple[str, ...] = ()  # of the labels 0, 1, ...
 
     @classmethod
     @abstractmethod
-    def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
+    def read(
+        cls, slides: Mapping[str, LabelCell], spec: LabelSpec, problems: list[str]
+    ) -> ParsedLabels:
         """The task and the labels, from a table's cells. Every fault joins `problems`."""
 
     @classmethod
@@ -104,7 +106,7 @@ class Task(ABC):
         return cls()
 
     def unmet(self, labels: Array) -> str:
-        """What such an array must be, if it is not."""
+        """The requirement that these labels fail, in words, or "" if they suit the task."""
         return "" if labels.ndim == 1 and varied(labels) else "finite labels that differ, one each"
 
     def stored(self) -> dict[str, Any]:
@@ -118,7 +120,7 @@ class Task(ABC):
         return ()
 
     def strata(self, labels: Mapping[str, Collection[float]]) -> list[list[str]]:
-        """The groups that a split deals out evenly. Each counts for the rarest label it holds."""
+        """The strata of a split. A group belongs to that of the rarest label it holds."""
         values = reversed(range(len(self.names)))
         holders = ({group for group, held in labels.items() if value in held} for value in values)
         strata, taken = [], set[str]()
@@ -138,13 +140,13 @@ class Task(ABC):
         return table["label"].to_numpy(float)
 
     def fitted(self, labels: Array) -> Self:
-        """With whatever `targets` and `natural` must know of the training labels."""
+        """With whatever `targets` and `in_label_units` must know of the training labels."""
         return self
 
     def targets(self, labels: Array) -> Array:
         return labels
 
-    def natural(self, outputs: Array) -> Array:
+    def in_label_units(self, outputs: Array) -> Array:
         """A network's outputs in the labels' own units."""
         return outputs
 
@@ -172,7 +174,7 @@ class Task(ABC):
         """By their columns in `scores.csv`. Each function takes labels, outputs and `times`."""
 
     @abstractmethod
-    def misfit(self, labels: Array, outputs: Array) -> float:
+    def validation_loss(self, labels: Array, outputs: Array) -> float:
         """The loss by which validation chooses an epoch and a cell."""
 
     def score(self, metric: str, table: "pd.DataFrame") -> float:
@@ -180,12 +182,15 @@ class Task(ABC):
         return float(self.metrics[metric].function(self.labels(table), self.outputs_in(table)))
 
     def scarce(self, labels: Array) -> Array:
-        """Which bags limit how well a ranking can be judged."""
+        """The bags whose number limits a ranking metric's precision, such as the events."""
         return np.ones(len(labels), dtype=bool)
 
     def measures(self, part: str, labels: Array, outputs: Array) -> dict[str, Array]:
         """A history's columns for the `train` or `val` part, from outputs of each cell."""
-        functions = {"loss": self.misfit, self.primary: self.metrics[self.primary].function}
+        functions = {
+            "loss": self.validation_loss,
+            self.primary: self.metrics[self.primary].function,
+        }
         return {
             f"{part}_{name}": np.array(
                 [function(labels, cell) if np.isfinite(cell).all() else np.nan for cell in outputs]

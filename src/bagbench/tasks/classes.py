@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bagbench import metrics
-from bagbench.tasks.base import Array, Linear, Metric, Question, Reading, Task, Written
+from bagbench.tasks.base import Array, LabelCell, LabelSpec, Linear, Metric, ParsedLabels, Task
 from bagbench.tasks.names import sort_into_classes
 
 if TYPE_CHECKING:
@@ -19,18 +19,20 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Classes(Task):
     kind, primary, linear_name = "classes", "auroc", "Logistic"
-    objective = misfit_name = "the cross-entropy"
+    objective = loss_name = "the cross-entropy"
     error_name = "one minus the probability of the true class"
     figures = ("roc", "confusion", "calibration")
     columns: ClassVar[Mapping[str, str]] = {"label": "Int64"}
     has_classes = True
 
     @classmethod
-    def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
+    def read(
+        cls, slides: Mapping[str, LabelCell], spec: LabelSpec, problems: list[str]
+    ) -> ParsedLabels:
         places: dict[str, str] = {}
         for cell in sorted(cell for cell in slides.values() if cell.label):
             places.setdefault(cell.label, f"row {cell.row}")
-        found = sort_into_classes(places, asked)
+        found = sort_into_classes(places, spec)
         labels = {s: found.index[c.label] for s, c in slides.items() if c.label in found.index}
         notes = {
             slide: f"'{cell.label}' is in neither class"
@@ -38,7 +40,7 @@ class Classes(Task):
             if cell.label and slide not in labels
         }
         task = cls.restored({"names": found.names})
-        return Reading(task, labels, {}, notes, understood=found.understood)
+        return ParsedLabels(task, labels, {}, notes, remarks=found.remarks)
 
     @classmethod
     def restored(cls, stored: Mapping[str, Any]) -> "Classes":
@@ -99,10 +101,10 @@ class Classes(Task):
         }
 
     def scarce(self, labels: Array) -> Array:
-        """Those of the rarest class. Of equals it is the first to occur, whatever its name."""
+        """Those of the rarest class. A tie goes to the class that occurs first."""
         return np.asarray(labels == labels[np.bincount(labels)[labels].argmin()])
 
-    def misfit(self, labels: Array, outputs: Array) -> float:
+    def validation_loss(self, labels: Array, outputs: Array) -> float:
         return float(self.metrics["nll"].function(labels, outputs))
 
     def answers(self, votes: Array) -> dict[str, Array]:

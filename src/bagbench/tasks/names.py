@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from bagbench.io.errors import InputError, suggest
 from bagbench.io.names import number
 from bagbench.io.text import fold, parse_number
-from bagbench.tasks.base import Question
+from bagbench.tasks.base import LabelSpec
 
 MAX_CLASSES = 100
 
@@ -84,16 +84,16 @@ def _presence(words: str, others: str) -> int:
 
 
 @dataclass(frozen=True)
-class Sorted:
+class ClassMapping:
     index: Mapping[str, int]  # by the label as written; those in no class are absent
     names: tuple[str, ...] = ("negative", "positive")
-    understood: Sequence[str] = ()
+    remarks: Sequence[str] = ()
 
 
-def sort_into_classes(places: Mapping[str, str], asked: Question) -> Sorted:
+def sort_into_classes(places: Mapping[str, str], spec: LabelSpec) -> ClassMapping:
     """`places` has each label as it is written, and where it first stands."""
-    many = len(set(map(class_key, places))) > 2 and not (asked.positive or asked.negative)
-    found = _many(places, asked) if many and asked.stated else _two(places, asked)
+    many = len(set(map(class_key, places))) > 2 and not (spec.positive or spec.negative)
+    found = _many(places, spec) if many and spec.stated else _two(places, spec)
     spellings = defaultdict[int, dict[str, str]](dict)
     for label, index in found.index.items():
         spellings[index].setdefault(_spelling(label), f"'{label}'")
@@ -102,37 +102,37 @@ def sort_into_classes(places: Mapping[str, str], asked: Question) -> Sorted:
         for written in spellings.values()
         if len(written) > 1
     ]
-    return Sorted(found.index, found.names, joined)
+    return ClassMapping(found.index, found.names, joined)
 
 
-def _many(places: Mapping[str, str], asked: Question) -> Sorted:
+def _many(places: Mapping[str, str], spec: LabelSpec) -> ClassMapping:
     names = {_spelling(label): label for label in reversed(list(places))}
     if len(names) > MAX_CLASSES:
         raise InputError(
-            f"{asked.table}: there are {len(names)} labels, and at most {MAX_CLASSES} classes. "
+            f"{spec.table}: there are {len(names)} labels, and at most {MAX_CLASSES} classes. "
             "Check `columns.label`, or set `task: regression` if they are measurements."
         )
     order = sorted(names, key=lambda key: (_value(key, math.inf), key))
     index = {label: order.index(_spelling(label)) for label in places}
-    return Sorted(index, tuple(names[key] for key in order))
+    return ClassMapping(index, tuple(names[key] for key in order))
 
 
-def _two(places: Mapping[str, str], asked: Question) -> Sorted:
+def _two(places: Mapping[str, str], spec: LabelSpec) -> ClassMapping:
     found = {class_key(label): label for label in reversed(list(places))}
-    ones, zeros = (set(map(class_key, names)) for names in (asked.positive, asked.negative))
+    ones, zeros = (set(map(class_key, names)) for names in (spec.positive, spec.negative))
     if ones & zeros:
         raise InputError("`positive` and `negative` share a label. Keep it in one of them.")
-    for name in (*asked.positive, *asked.negative):
+    for name in (*spec.positive, *spec.negative):
         if class_key(name) not in found and len(found) > 1:
             raise InputError(
-                f"{asked.table}: no slide has the label '{name}'. {suggest(name, places)}"
+                f"{spec.table}: no slide has the label '{name}'. {suggest(name, places)}"
             )
 
     rest = found.keys() - ones - zeros
     if len(rest) > 2 - bool(ones) - bool(zeros) and not (ones and zeros):
         listed = [f"'{label}' ({places[label]})" for label in places if label in found.values()]
         raise InputError(
-            f"{asked.table}: there are {len(found)} labels: {', '.join(listed)}. If each is a "
+            f"{spec.table}: there are {len(found)} labels: {', '.join(listed)}. If each is a "
             "class, set the cohort's `task: classes`, without `positive` or `negative`; if they "
             "are measurements, `task: regression`. For two classes, correct them, or list them "
             "under `positive` and `negative`."
@@ -140,7 +140,7 @@ def _two(places: Mapping[str, str], asked: Question) -> Sorted:
     names = None
     if not ones and not zeros:
         if rest <= {"0", "1"}:
-            ones, zeros, names = {"1"}, {"0"}, Sorted.names
+            ones, zeros, names = {"1"}, {"0"}, ClassMapping.names
         elif len(rest) == 2 and (said := positive_of(*found.values())):
             ones = {class_key(said)}
         else:  # the larger number, a known word's own class, or else the later in the alphabet
@@ -152,7 +152,7 @@ def _two(places: Mapping[str, str], asked: Question) -> Sorted:
         return "+".join(sorted(found.get(key, key) for key in keys)) or default
 
     of_key = {**dict.fromkeys(zeros, 0), **dict.fromkeys(ones, 1)}
-    return Sorted(
+    return ClassMapping(
         {label: of_key[key] for label in places if (key := class_key(label)) in of_key},
         names or (name_of(zeros, "negative"), name_of(ones, "positive")),
     )

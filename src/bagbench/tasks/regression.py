@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from bagbench import metrics
-from bagbench.tasks.base import Array, Linear, Metric, Question, Reading, Task, Written
+from bagbench.tasks.base import Array, LabelCell, LabelSpec, Linear, Metric, ParsedLabels, Task
 from bagbench.tasks.numbers import read_numbers
 
 if TYPE_CHECKING:
@@ -22,20 +22,22 @@ _STRATA, _PER_STRATUM = 5, 20  # at most so many, of at least so many groups
 class Regression(Task):
     kind, primary, linear_name = "regression", "spearman", "Ridge"
     objective = "the squared error of the label, standardised on the training part"
-    misfit_name, error_name = "the mean squared error", "the distance from the true value"
+    loss_name, error_name = "the mean squared error", "the distance from the true value"
     figures = ("scatter",)
 
     centre: float = 0.0
     scale: float = 1.0
 
     @classmethod
-    def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
-        column = f"{asked.table}, `{asked.columns.get('label', 'label')}`"
+    def read(
+        cls, slides: Mapping[str, LabelCell], spec: LabelSpec, problems: list[str]
+    ) -> ParsedLabels:
+        column = f"{spec.table}, `{spec.columns.get('label', 'label')}`"
         cells = {slide: (cell.row, cell.label) for slide, cell in slides.items()}
         labels = read_numbers(cells, column, problems)
         if len(set(labels.values())) == 1:
             problems.append(f"{column}: every value is the same. Check `columns.label`.")
-        return Reading(cls(), labels)
+        return ParsedLabels(cls(), labels)
 
     def strata(self, labels: Mapping[str, Collection[float]]) -> list[list[str]]:
         """Equal shares of the groups, from the lowest labels to the highest."""
@@ -50,7 +52,7 @@ class Regression(Task):
     def targets(self, labels: Array) -> Array:
         return (labels - self.centre) / self.scale
 
-    def natural(self, outputs: Array) -> Array:
+    def in_label_units(self, outputs: Array) -> Array:
         return np.asarray(outputs.astype(float) * self.scale + self.centre)
 
     def loss(self, outputs: "Tensor", targets: "Tensor", reduction: str = "mean") -> "Tensor":
@@ -82,7 +84,7 @@ class Regression(Task):
             "r2": Metric("R²", metrics.r2, False, (-np.inf, 1), pooled=True, undefined=alike),
         }
 
-    def misfit(self, labels: Array, outputs: Array) -> float:
+    def validation_loss(self, labels: Array, outputs: Array) -> float:
         return float(np.square(outputs - labels).mean())
 
     def answers(self, votes: Array) -> dict[str, Array]:

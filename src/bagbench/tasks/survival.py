@@ -15,7 +15,16 @@ import numpy as np
 
 from bagbench import metrics
 from bagbench.io.text import fold, is_empty, parse_number
-from bagbench.tasks.base import Array, Linear, Metric, Question, Reading, Task, Written, varied
+from bagbench.tasks.base import (
+    Array,
+    LabelCell,
+    LabelSpec,
+    Linear,
+    Metric,
+    ParsedLabels,
+    Task,
+    varied,
+)
 from bagbench.tasks.numbers import read_numbers
 
 if TYPE_CHECKING:
@@ -43,7 +52,7 @@ class Survival(Task):
         "the negative log-likelihood of proportional hazards, with the training part's "
         "Nelson–Aalen estimate as the baseline"
     )
-    misfit_name = "Cox's negative log partial likelihood for each event, less that of equal risks"
+    loss_name = "Cox's negative log partial likelihood for each event, less that of equal risks"
     error_name = "the share of the fold's other test bags that are put in the wrong order with it"
     figures = ("survival",)
     roles = (("time",), ("event", "censored"))
@@ -54,18 +63,20 @@ class Survival(Task):
     hazards: tuple[float, ...] = ()  # Λ₀ at each
 
     @classmethod
-    def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
-        role = "censored" if "censored" in asked.columns else "event"
-        time, status = (asked.columns.get(key, key) for key in ("time", role))
+    def read(
+        cls, slides: Mapping[str, LabelCell], spec: LabelSpec, problems: list[str]
+    ) -> ParsedLabels:
+        role = "censored" if "censored" in spec.columns else "event"
+        time, status = (spec.columns.get(key, key) for key in ("time", role))
         cells = {slide: (cell.row, cell.time) for slide, cell in slides.items()}
-        times = read_numbers(cells, f"{asked.table}, `{time}`", problems)
+        times = read_numbers(cells, f"{spec.table}, `{time}`", problems)
         problems += [
-            f"{asked.table}, `{time}`, row {slides[slide].row}: '{slides[slide].time}' is before "
+            f"{spec.table}, `{time}`, row {slides[slide].row}: '{slides[slide].time}' is before "
             "the start. Correct or empty it."
             for slide, value in times.items()
             if value < 0
         ]
-        events = _events(slides, f"{asked.table}, `{status}`", status, role, problems)
+        events = _events(slides, f"{spec.table}, `{status}`", status, role, problems)
         labels = {slide: event for slide, event in events.items() if slide in times}
         notes = dict.fromkeys(
             times.keys() ^ events.keys(), "it has a time or a status, but not both"
@@ -74,7 +85,7 @@ class Survival(Task):
         shown = [sorted({slides[s].label for s in labels if labels[s] == e}) for e in (1, 0)]
         event, censored = (" or ".join(values) or "nothing" for values in shown)
         meaning = f"In `{status}`, {event} is the event, and {censored} is censored."
-        return Reading(cls(), labels, {s: times[s] for s in labels}, notes, understood=[meaning])
+        return ParsedLabels(cls(), labels, {s: times[s] for s in labels}, notes, remarks=[meaning])
 
     def unmet(self, labels: Array) -> str:
         if labels.shape[1:] == (2,) and varied(labels) and labels.min() >= 0:
@@ -122,7 +133,7 @@ class Survival(Task):
     def scarce(self, labels: Array) -> Array:
         return np.asarray(labels[:, 1] == 1)
 
-    def misfit(self, labels: Array, outputs: Array) -> float:
+    def validation_loss(self, labels: Array, outputs: Array) -> float:
         return metrics.partial_nll(labels, outputs) - metrics.partial_nll(labels, 0 * outputs)
 
     def answers(self, votes: Array) -> dict[str, Array]:
@@ -191,7 +202,7 @@ def _nelson_aalen(labels: Array) -> tuple[Array, Array]:
 
 
 def _events(
-    slides: Mapping[str, Written], column: str, header: str, role: str, problems: list[str]
+    slides: Mapping[str, LabelCell], column: str, header: str, role: str, problems: list[str]
 ) -> dict[str, int]:
     """1 for the event, whichever way the column counts. Its name and its words must agree."""
     flip, other = (1, "event") if role == "censored" else (0, "censored")

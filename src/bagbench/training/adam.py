@@ -79,7 +79,7 @@ def fit(
             logits = train_epoch(network, optimiser, train, batches, task).cpu().numpy()
             measures = {
                 "rate": np.asarray(optimiser.param_groups[0]["lr"]),
-                **task.measures("train", labels[order], task.natural(logits[None])),
+                **task.measures("train", labels[order], task.in_label_units(logits[None])),
                 **validate(network, read_ahead(val, val_batches), labels_of(val), task),
             }
             tracker.record(epoch * len(batches), measures)

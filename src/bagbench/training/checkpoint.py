@@ -1,4 +1,4 @@
-"""Lets a long fit go on from its last saved epoch, with the result of a fit never stopped."""
+"""Lets a long fit resume from its last saved epoch, with the same result as if uninterrupted."""
 
 import logging
 import time

@@ -1,4 +1,4 @@
-"""Tells a model that computes NaN by itself from one that a learning rate has ruined."""
+"""Finds out whether NaNs come from a model's own code, or from too large a learning rate."""
 
 from dataclasses import replace
 

@@ -24,4 +24,4 @@ def validate(
     model: nn.Module, batches: Iterable[Batch], labels: NDArray[Any], task: Task
 ) -> dict[str, NDArray[np.float64]]:
     """The history's validation measures, per cell."""
-    return task.measures("val", labels, task.natural(bag_logits(model, batches)))
+    return task.measures("val", labels, task.in_label_units(bag_logits(model, batches)))

@@ -131,7 +131,7 @@ class PlainTrainer:
         return torch.cat(outputs).T.cpu().numpy()
 
     def validate(self) -> NDArray[np.float32]:
-        return self._task.natural(bag_logits(self._network, self._val))
+        return self._task.in_label_units(bag_logits(self._network, self._val))
 
     def state_dict(self) -> list[Tensor]:
         return self._optimiser.state_dict()

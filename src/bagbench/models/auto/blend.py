@@ -9,8 +9,8 @@ from torch import Tensor
 
 from bagbench.models.auto.objective import Objective
 
-# Nats by which the experts must beat a constant: for a finding, for all of them to answer, and for
-# the plain ones to. The folds' fits share bags, so chance gains more than it would on fresh ones.
+# The gain in log likelihood over a constant that is needed to report a finding, to use all experts,
+# and to use the plain ones. They are high, as the folds' fits share bags and gain more by chance.
 FOUND, _LIKELY, _HINT = 5.0, 3.0, 0.5
 _JOINT = 5.0  # nats by which fitted weights of the families must beat their average
 _NEGLIGIBLE = 1e-3  # of the weights' sum
@@ -31,8 +31,8 @@ def blend(
     This is Bayesian model averaging. Its likelihood is tempered by about its own standard error,
     since no expert is the truth and one that is a little behind is no worse.
 
-    On little evidence, only the first `plain` experts may answer. They are as likely to point away
-    from a lesion as towards it, where the others would seek it out under any labels.
+    On little evidence, only the first `plain` experts are used. The others search for unusual
+    instances, and would find some under any labels.
     """
     centre = outputs.mean(1, keepdim=True)
     spread = (outputs - centre).square().mean((1, 2)).sqrt()

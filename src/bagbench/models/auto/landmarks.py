@@ -1,13 +1,13 @@
-"""Points that lie where the training rows do, and are none of them.
+"""Synthetic points with the distribution of the training rows, which copy none of them.
 
-They are stored with the weights. So they are drawn from a mixture of Gaussians, and all that they
-can give away is that mixture: means of many bags, and one covariance of low rank.
+They are stored with the weights, so they must reveal no patient's features. They are drawn from a
+mixture of Gaussians and reveal only that: means of many bags, and one covariance of low rank.
 """
 
 import torch
 from torch import Tensor
 
-_CROWD = 5  # bags behind each mean, and rows behind each axis of the covariance
+_MIN_BAGS = 5  # bags behind each mean, and rows behind each axis of the covariance
 _ROWS = 8192  # that are enough to fit the mixture
 _BLUR = 0.2  # standard deviations of noise at least, for rows that many bags have in common
 
@@ -20,7 +20,7 @@ def draw_landmarks(rows: Tensor, owners: Tensor, count: int, spread: float = 1.0
     device, chosen = rows.device, torch.randperm(len(rows))[:_ROWS]
     rows, count = rows.cpu()[chosen], min(count, 4 * len(rows))
     centres, nearest = _clusters(rows, owners[chosen], count)
-    residuals, rank = rows - centres[nearest], min(len(rows) // _CROWD, rows.shape[1], 256)
+    residuals, rank = rows - centres[nearest], min(len(rows) // _MIN_BAGS, rows.shape[1], 256)
     axes = rows[:0]
     if rank:
         _, lengths, units = torch.svd_lowrank(residuals, rank)
@@ -32,15 +32,15 @@ def draw_landmarks(rows: Tensor, owners: Tensor, count: int, spread: float = 1.0
 
 
 def _clusters(rows: Tensor, owners: Tensor, most: int) -> tuple[Tensor, Tensor]:
-    """k-means that gives up clusters until each is a crowd of bags: the means, and each row's."""
-    centres, bags = rows[: max(1, min(most, len(rows) // _CROWD))], int(owners.max()) + 1
+    """k-means that drops clusters until each spans enough bags: the means, and each row's."""
+    centres, bags = rows[: max(1, min(most, len(rows) // _MIN_BAGS))], int(owners.max()) + 1
     while True:
         nearest = torch.addmm(centres.square().sum(1), rows, centres.T, alpha=-2).argmin(1)
         counts = (nearest * bags + owners).bincount(minlength=len(centres) * bags).view(-1, bags)
         sizes = counts.sum(1).clamp(min=1)
         centres = torch.zeros_like(centres).index_add_(0, nearest, rows) / sizes[:, None]
-        crowds = counts.sum(1).square() / counts.square().sum(1).clamp(min=1)  # Kish's number
-        few = int((crowds < _CROWD).sum())
+        effective = counts.sum(1).square() / counts.square().sum(1).clamp(min=1)  # Kish's number
+        few = int((effective < _MIN_BAGS).sum())
         if not few or len(centres) == 1:
             return centres, nearest
-        centres = centres[crowds.argsort(stable=True)[(few + 2) // 3 :]]
+        centres = centres[effective.argsort(stable=True)[(few + 2) // 3 :]]

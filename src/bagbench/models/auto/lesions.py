@@ -12,11 +12,11 @@ from torch import Tensor
 from bagbench.bags.batch import Batch
 
 _AROUND = [(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
-_TRUST = 4.0  # a neighbour's weight beside an instance's own, per unit of their correlation
-_CLEAR = 2.5  # standard errors
-_ONE_SIDED = 0.9  # of the answer, from which it rests on one side's instances alone
-_RIVALLED = 0.25  # of the answer, for the experts on whole bags
-_HEARD = 0.05  # of the answer, for the experts that look for instances
+_NEIGHBOUR_WEIGHT = 4.0  # relative to an instance's own, per unit of their correlation
+_SIGNIFICANT = 2.5  # standard errors
+_ONE_SIDED = 0.9  # the share from which the answer rests on one side's instances alone
+_WHOLE_SHARE = 0.25  # the whole-bag experts' share at which a lead of one side stops counting
+_LOCAL_SHARE = 0.05  # the local experts' share from which their map is used alone
 _SCATTERED, _COMPACT = 0.25, 0.55  # of a lesion's score, that its instances' neighbours share
 
 
@@ -25,7 +25,9 @@ def smoothed(batch: Batch, scores: Tensor, resemblance: float) -> Tensor:
     if batch.positions is None or not resemblance:
         return scores
     sums, counts = _around(batch, scores)
-    return (scores + _TRUST * resemblance * sums) / (1 + _TRUST * resemblance * counts)
+    return (scores + _NEIGHBOUR_WEIGHT * resemblance * sums) / (
+        1 + _NEIGHBOUR_WEIGHT * resemblance * counts
+    )
 
 
 def tails(batch: Batch, down: Tensor, neither: Tensor, up: Tensor) -> Tensor:
@@ -65,20 +67,20 @@ class Tails:
         """(2,) whether bags with low labels hold a lesion, and whether those with high ones do."""
         lengths = self.measured[:, 0]
         lower, upper = self._standard_errors(lengths[:, [0, 1], [1, 2]])
-        if lower < -_CLEAR and upper > _CLEAR and max(self.down, self.up) < _ONE_SIDED:
+        if lower < -_SIGNIFICANT and upper > _SIGNIFICANT and max(self.down, self.up) < _ONE_SIDED:
             return torch.tensor([True, True])
         # Either side sees a diffuse signal, so its lead counts only if whole bags' experts lag.
-        lead = (self.up - self.down) * max(0, 1 - (1 - self.up - self.down) / _RIVALLED)
-        wider = self._standard_errors(lengths[:, :, :1].sum(1)) + _CLEAR * lead
-        return torch.cat([wider < -_CLEAR, wider > _CLEAR]).flatten()
+        lead = (self.up - self.down) * max(0, 1 - (1 - self.up - self.down) / _WHOLE_SHARE)
+        wider = self._standard_errors(lengths[:, :, :1].sum(1)) + _SIGNIFICANT * lead
+        return torch.cat([wider < -_SIGNIFICANT, wider > _SIGNIFICANT]).flatten()
 
     def compactness(self) -> float:
         """From 0, if the instances that go with the labels lie apart, to 1 if they lie together.
 
-        The experts on whole bags have seen these bags, so their map is the last resort.
+        The whole-bag experts were fitted to these bags, so their map counts only if no other does.
         """
-        moments = self.measured[:, 1:, :, 3 if self.down + self.up > _HEARD else 0]
-        if not self._standard_errors(moments[:, 1]).abs().max() > _CLEAR:
+        moments = self.measured[:, 1:, :, 3 if self.down + self.up > _LOCAL_SHARE else 0]
+        if not self._standard_errors(moments[:, 1]).abs().max() > _SIGNIFICANT:
             return 0.0
         variances, covariances = (moments * self.residuals[:, None, None]).sum(0)
         shared = (covariances * variances).sum() / variances.square().sum().clamp(min=1e-300)

@@ -1,4 +1,4 @@
-"""Experts that look for instances: one for each shape of lesion and each way to read it."""
+"""Experts that look for instances: one for each shape of lesion and each way to pool it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from torch import Tensor
 from bagbench.bags.batch import Batch
 from bagbench.models.auto import pooling
 from bagbench.models.auto.fitted import Fitted
-from bagbench.models.auto.lesson import Lesson
-from bagbench.models.auto.pooling import Against, Reading, Shape
+from bagbench.models.auto.pooling import Baseline, Readout, Shape
 from bagbench.models.auto.search import Search
+from bagbench.models.auto.training_set import TrainingSet
 from bagbench.models.auto.whitening import spaces
 from bagbench.models.scan.raster import Raster
 
@@ -30,19 +30,19 @@ class Local(Fitted):
         super().__init__()
         self.flips = torch.ones(())
 
-    def fit(self, lesson: Lesson) -> Tensor:
+    def fit(self, data: TrainingSet) -> Tensor:
         """(K + 1, C, S, D, M) the directions without each fold, and last those that are kept."""
-        task, device = lesson.task, lesson.sample.device
+        task, device = data.task, data.sample.device
         sides, kinds = torch.eye(task.outputs), pooling.KINDS if task.has_negatives else 1
         if task.outputs == 1:  # instances may raise it, or lower it
             sides = torch.cat([sides, -sides])
         shapes, found = [], []
-        for space in spaces(lesson.sample, lesson.owners, lesson.resemblance > 0):
+        for space in spaces(data.sample, data.owners, data.resemblance > 0):
             own = [
-                shape for each in space.against for shape in pooling.shapes(lesson.typical, each)
+                shape for each in space.baselines for shape in pooling.shapes(data.typical, each)
             ]
             shapes += own
-            found.append(Search(lesson, space, own, sides, kinds).run().flatten(3, 4))
+            found.append(Search(data, space, own, sides, kinds).run().flatten(3, 4))
         fits = torch.cat(found).transpose(0, 1).contiguous().to(device)
         self.shapes, self.sides = torch.tensor(shapes).to(device), sides.to(device)
         self.directions = fits[-1].clone()
@@ -55,17 +55,17 @@ class Local(Fitted):
             used[self._shapes().index(shape), side, start:stop] = 1
         self.directions = torch.where(used[..., None].to(self.directions) > 0, self.directions, 0)
 
-    def turn_upright(self, lesson: Lesson, fits: Tensor) -> Tensor:
+    def orient(self, data: TrainingSet, fits: Tensor) -> Tensor:
         """Find the `flips`, and give the directions of all fits as a map needs them.
 
         Beside a strong lesion, ordinary instances stand out from their bag or their surroundings
-        the other way. A search can settle on that halo, which predicts well. The bags on its side
-        then have their long tail below.
+        in the opposite direction. A search can settle on that halo, which predicts well. It shows
+        as a negative skew of the scores in the bags that hold the lesion.
         """
-        targets = (lesson.targets() @ self.sides.cpu().T)[..., None]  # (N, K + 1, S, 1)
+        targets = (data.targets() @ self.sides.cpu().T)[..., None]  # (N, K + 1, S, 1)
         skews = torch.zeros(len(targets), *fits.shape[:-1])
-        centred = {c: s for c, s in enumerate(self._shapes()) if s.against != Against.COHORT}
-        for rows, batch in lesson.batches() if centred else ():
+        centred = {c: s for c, s in enumerate(self._shapes()) if s.baseline != Baseline.COHORT}
+        for rows, batch in data.batches() if centred else ():
             raster = Raster(batch)
             for index, shape in centred.items():
                 values = (batch.features @ fits[:, index].flatten(0, 2).T).cpu()
@@ -96,10 +96,10 @@ class Local(Fitted):
         peaks = torch.cat([pooling.read(raster, *pair) for pair in pairs], 1)  # (B, C × R, S)
         return (peaks * sides.sum(1)).reshape(len(batch), -1, sides.shape[1])
 
-    def experts(self) -> list[tuple[Shape, Reading, int]]:
-        """The shape, the reading and the side of each. With many classes, one reads all sides."""
+    def experts(self) -> list[tuple[Shape, Readout, int]]:
+        """The shape, the readout and the side of each. With many classes, one reads all sides."""
         sides = range(len(self.sides) // self.sides.shape[1])
-        return list(product(self._shapes(), pooling.readings(self.directions.shape[2]), sides))
+        return list(product(self._shapes(), pooling.readouts(self.directions.shape[2]), sides))
 
     def evidence(self, batch: Batch, values: Tensor, shares: Tensor) -> Tensor:
         """(2, T, O) the instances' standard deviations towards each output, under (E,) shares.
@@ -117,9 +117,9 @@ class Local(Fitted):
     def _in_use(self, shares: Tensor) -> dict[tuple[Shape, int, int, int], float]:
         """The (E,) shares, summed by the shape, the side, and the first and last directions."""
         totals = defaultdict[tuple[Shape, int, int, int], float](float)
-        for (shape, reading, first), share in zip(self.experts(), shares.tolist(), strict=True):
+        for (shape, readout, first), share in zip(self.experts(), shares.tolist(), strict=True):
             for side in range(first, first + self.sides.shape[1]) if share else ():
-                totals[shape, side, reading.directions.start, reading.directions.stop] += share
+                totals[shape, side, readout.directions.start, readout.directions.stop] += share
         return totals
 
     def _shapes(self) -> list[Shape]:

@@ -54,7 +54,7 @@ class Objective:
         return slopes, self.chance - torch.stack([self(one) for one in scaled(slopes, biases)])
 
     def design_effect(self, outputs: Tensor) -> float:
-        """By what factor the gain of (N, O) outputs is overstated, as a patient's bags agree."""
+        """By what factor a patient's correlated bags inflate the gain of (N, O) outputs."""
         if self._groups is None:
             return 1.0
         scores = (self.residuals * outputs).sum(1).numpy()
@@ -78,7 +78,9 @@ def _minimise(
     loss: Callable[[Tensor, Tensor], Tensor], count: int, bias: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The `count` weights, none negative, and the bias with the lowest loss."""
-    from scipy.optimize import minimize  # predicting does without its start-up
+    from scipy.optimize import (
+        minimize,  # here, since it is slow to import and prediction needs none
+    )
 
     def parts(values: Tensor) -> tuple[Tensor, Tensor]:
         return values[:count], values[count:].view(bias.shape)

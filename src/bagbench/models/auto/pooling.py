@@ -8,13 +8,13 @@ from torch import Tensor
 
 from bagbench.models.scan.raster import Raster, Window
 
-KINDS = 4  # directions in a team, where a bag may hold more than one thing
+KINDS = 4  # directions in a set, where a bag may hold more than one thing
 CAP = 3.0  # standard deviations, at which an instance's evidence levels off in a search
 SHARP, _SOFT = 3.0, 1.0  # of a search: for the best placement, and for many instances at once
 _GRID_SIDES, _RUN_LENGTHS = (2, 3, 5, 9), (2, 3, 6, 12)
 
 
-class Against(IntEnum):
+class Baseline(IntEnum):
     """What an instance must stand out from."""
 
     COHORT, BAG, SURROUNDINGS = range(3)
@@ -26,14 +26,14 @@ class Shape(NamedTuple):
     rows: int
     columns: int
     sharpness: float
-    against: Against
+    baseline: Baseline
 
     @property
     def window(self) -> Window:
         return int(self.rows), int(self.columns)
 
 
-class Reading(NamedTuple):
+class Readout(NamedTuple):
     """How a bag's placements are pooled, once the directions are found."""
 
     sharpness: float
@@ -43,20 +43,20 @@ class Reading(NamedTuple):
 
     @property
     def directions(self) -> slice:
-        """Among those of both teams of a search, end to end."""
+        """Among those of both sets of a search, end to end."""
         first = KINDS if self.kinds > 1 and not self.together else 0
         return slice(first, first + self.kinds)
 
 
 _CAPS = (2.0, 8.0)  # for the heavy tails of real features, and for light ones
-READINGS = (
-    *(Reading(sharpness, cap) for sharpness in (1.0, 2.0, 4.0) for cap in _CAPS),
-    *(Reading(SHARP, cap, kinds) for kinds in (2, 3, 4) for cap in _CAPS),
-    *(Reading(SHARP, cap, 2, together=True) for cap in _CAPS),
+READOUTS = (
+    *(Readout(sharpness, cap) for sharpness in (1.0, 2.0, 4.0) for cap in _CAPS),
+    *(Readout(SHARP, cap, kinds) for kinds in (2, 3, 4) for cap in _CAPS),
+    *(Readout(SHARP, cap, 2, together=True) for cap in _CAPS),
 )
 
 
-def shapes(typical: Raster | None, against: Against) -> list[Shape]:
+def shapes(typical: Raster | None, baseline: Baseline) -> list[Shape]:
     """Single instances, and if bags have positions, windows up to half of a typical one."""
     windows = []
     if typical:
@@ -65,14 +65,14 @@ def shapes(typical: Raster | None, against: Against) -> list[Shape]:
         sides = _GRID_SIDES if min(height, width) > 1 else _RUN_LENGTHS
         windows = [(min(side, height), min(side, width)) for side in sides]
         windows = [(r, c) for r, c in windows if 2 * r * c <= count]
-    return [Shape(1, 1, _SOFT, against), *(Shape(*w, SHARP, against) for w in [(1, 1), *windows])]
+    return [Shape(1, 1, _SOFT, baseline), *(Shape(*w, SHARP, baseline) for w in [(1, 1), *windows])]
 
 
 def centre(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
     """(T, D) less the mean of what they must stand out from."""
-    if shape.against == Against.COHORT:
+    if shape.baseline == Baseline.COHORT:
         return values
-    if shape.against == Against.SURROUNDINGS:
+    if shape.baseline == Baseline.SURROUNDINGS:
         return values - raster.means_around(values, max(shape.window) // 2 + 1)
     sizes = raster.owner.bincount()[:, None]
     sums = values.new_zeros(len(sizes), values.shape[1]).index_add(0, raster.owner, values)
@@ -107,21 +107,21 @@ class Placements:
 
 
 def read(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
-    """(T, S, D) values along D directions for each of S sides, to (B, readings, S)."""
+    """(T, S, D) values along D directions for each of S sides, to (B, readouts, S)."""
     placements, (_, sides, count) = Placements(raster, shape.window), values.shape
     values = centre(raster, values.flatten(1), shape)
     sums = {cap: placements.sums(values, cap) for cap in _CAPS}
     outputs = []
-    for reading in readings(count):
-        chosen = sums[reading.cap].unflatten(2, (sides, count))[..., reading.directions].flatten(2)
-        peaks = placements.peaks(chosen, reading.sharpness).unflatten(1, (sides, -1))
-        power = -reading.sharpness if reading.together else reading.sharpness
+    for readout in readouts(count):
+        chosen = sums[readout.cap].unflatten(2, (sides, count))[..., readout.directions].flatten(2)
+        peaks = placements.peaks(chosen, readout.sharpness).unflatten(1, (sides, -1))
+        power = -readout.sharpness if readout.together else readout.sharpness
         outputs.append((power * peaks).logsumexp(2) / power)
     return torch.stack(outputs, 1)
 
 
-def readings(directions: int) -> list[Reading]:
-    return [reading for reading in READINGS if reading.directions.stop <= directions]
+def readouts(directions: int) -> list[Readout]:
+    return [readout for readout in READOUTS if readout.directions.stop <= directions]
 
 
 def surroundings(raster: Raster, values: Tensor, shape: Shape) -> Tensor:

@@ -1,12 +1,12 @@
 """Finds directions in feature space along which instances tell the labels apart.
 
 Each pass finds where every bag peaks along the present direction. The next direction is the
-covariance of the features there with the labels, whitened. A bag's peaks are only ever sought along
-a direction that its part of the bags had no share in, so the search cannot lock on to its noise.
+covariance of the features there with the labels, whitened. A bag's peaks are only sought along a
+direction that was estimated without that bag, so the search cannot lock on to its noise.
 
-One pass serves all searches, whose axes are C shapes, K fits, S sides of the labels, G teams and D
-directions. Those of the first team each look at every bag, so they find things that occur together.
-Those of the second compete for a bag, so they find kinds of which any one will do.
+One pass serves all searches, whose axes are C shapes, K fits, S sides of the labels, and G sets
+of D directions. In the first set every direction sees every bag, so they find things that occur
+together. In the second they compete for a bag, so they find kinds of which any one will do.
 """
 
 import math
@@ -17,8 +17,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bagbench.bags.batch import Batch
-from bagbench.models.auto.lesson import Lesson
 from bagbench.models.auto.pooling import SHARP, Placements, Shape, centre
+from bagbench.models.auto.training_set import TrainingSet
 from bagbench.models.auto.whitening import Space
 from bagbench.models.scan.raster import Raster
 from bagbench.models.scan.sample import without_each
@@ -33,11 +33,11 @@ _SCREENED = 512  # bags that are enough to find single features by
 
 class Search:
     def __init__(
-        self, lesson: Lesson, space: Space, shapes: Sequence[Shape], sides: Tensor, kinds: int
+        self, data: TrainingSet, space: Space, shapes: Sequence[Shape], sides: Tensor, kinds: int
     ) -> None:
         """`sides` is (S, O): each row picks an output, and whether it is to rise or to fall."""
-        self._lesson, self._space, self._shapes, self._kinds = lesson, space, shapes, kinds
-        self._targets = lesson.targets() @ sides.T  # (N, K, S)
+        self._data, self._space, self._shapes, self._kinds = data, space, shapes, kinds
+        self._targets = data.targets() @ sides.T  # (N, K, S)
         self._pulls = torch.where(self._targets > 0, self._targets, _CONTRAST * self._targets)
         self._parts = torch.randperm(len(self._targets)) % _PARTS
 
@@ -56,15 +56,15 @@ class Search:
 
     def _starts(self) -> Tensor:
         """The covariance of the bags' means with the labels, shaken for the further directions."""
-        lesson, (_, fits, sides) = self._lesson, self._targets.shape
-        moments = torch.zeros(_PARTS, fits, sides, lesson.bags.width)
-        for rows, batch in lesson.batches():
+        data, (_, fits, sides) = self._data, self._targets.shape
+        moments = torch.zeros(_PARTS, fits, sides, data.bags.width)
+        for rows, batch in data.batches():
             means = torch.stack([bag.mean(0) for bag in batch.split(batch.features)]).cpu()
             own = self._targets[rows, ..., None] * means[:, None, None]
             moments.index_add_(0, self._parts[rows], own)
         units = self._units(without_each(moments @ self._space.whitener))
-        teams = min(self._kinds, 2)
-        jitter = torch.randn(len(self._shapes), 1, sides, teams, self._kinds, lesson.bags.width)
+        sets = min(self._kinds, 2)
+        jitter = torch.randn(len(self._shapes), 1, sides, sets, self._kinds, data.bags.width)
         jitter[..., 0, 0, :] = 0
         starts = F.normalize(units[:, None, :, :, None, None] * (1 + _JITTER * jitter), dim=-1)
         if self._space.independent:
@@ -76,9 +76,9 @@ class Search:
 
         They need not move a bag's mean with its label, as two concepts do that must occur together.
         """
-        width = self._lesson.bags.width
+        width = self._data.bags.width
         totals = torch.zeros(len(self._shapes), *self._targets.shape[1:], 2 * width)
-        for rows, batch in self._lesson.batches():
+        for rows, batch in self._data.batches():
             if rows.start and torch.rand(()) * len(self._parts) > _SCREENED:
                 continue
             raster, values = Raster(batch), batch.features.cpu() * self._space.whitener.diagonal()
@@ -96,16 +96,16 @@ class Search:
 
     def _pass(self, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each part's moments, and each search's spread of sums and the height of its peaks."""
-        lesson, cells = self._lesson, directions.shape[1:-1]
-        weights = directions.flatten(1, -2).to(lesson.sample.device)
+        data, cells = self._data, directions.shape[1:-1]
+        weights = directions.flatten(1, -2).to(data.sample.device)
         moments, squares, merit = torch.zeros_like(weights), torch.zeros(cells), torch.zeros(cells)
-        for rows, batch in lesson.batches():
+        for rows, batch in data.batches():
             bags = list(zip(batch.split(batch.features), self._parts[rows].tolist(), strict=True))
             values = torch.cat([bag @ weights[part].T for bag, part in bags]).cpu()
             peaks, variances, pulls = self._peaks(batch, values, self._pulls[rows])
             squares += variances.view(cells)
             merit += torch.einsum("bcksgd,bks->cksgd", peaks, self._pulls[rows])
-            for (bag, part), pull in zip(bags, batch.split(batch.beside(pulls)), strict=True):
+            for (bag, part), pull in zip(bags, batch.split(batch.to_device(pulls)), strict=True):
                 moments[part].addmm_(pull.T, bag)
         spread = (squares / len(self._parts)).sqrt().clamp(min=1e-3)
         return moments.cpu().view(directions.shape), spread, merit / spread
@@ -130,7 +130,7 @@ class Search:
         return F.normalize(shrink_each(estimates) if self._space.independent else estimates, dim=-1)
 
     def _apart(self, units: Tensor) -> Tensor:
-        """Gram and Schmidt's, so that each direction of a team must find something else."""
+        """Gram–Schmidt, so that each direction of a set must find something else."""
         found: list[Tensor] = []
         for unit in units.unbind(-2):
             shared = sum((unit * earlier).sum(-1, keepdim=True) * earlier for earlier in found)

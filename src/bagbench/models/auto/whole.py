@@ -4,8 +4,8 @@
 | --- | --- |
 | `mean` | Each feature's mean |
 | `range` | Each feature's mean, deviation, maximum and minimum |
-| `mixture` | The instances' mean likeness to landmarks: the bag's kernel mean embedding |
-| `nearest` | The likeness of each landmark to the instance that is nearest to it |
+| `mixture` | The instances' mean similarity to landmarks: the bag's kernel mean embedding |
+| `nearest` | The similarity of each landmark to the instance that is nearest to it |
 """
 
 import torch
@@ -14,10 +14,10 @@ from torch import Tensor
 
 from bagbench.bags.batch import Batch
 from bagbench.models.auto.fitted import Fitted
+from bagbench.models.auto.kernel import GaussianKernel
 from bagbench.models.auto.landmarks import draw_landmarks
-from bagbench.models.auto.lesson import CLIP, Lesson
-from bagbench.models.auto.likeness import Likeness
 from bagbench.models.auto.regression import ridge, sparse
+from bagbench.models.auto.training_set import CLIP, TrainingSet
 
 _LANDMARKS = 512  # among instances; twice as many among bags
 _CHUNK = 4096  # instances at a time
@@ -37,15 +37,15 @@ class Whole(Fitted):
 
     def __init__(self) -> None:
         super().__init__()
-        self.broad, self.sharp, self.means, self.ranges = (Likeness() for _ in range(4))
+        self.broad, self.sharp, self.means, self.ranges = (GaussianKernel() for _ in range(4))
 
-    def fit(self, lesson: Lesson) -> Tensor:
+    def fit(self, data: TrainingSet) -> Tensor:
         """(N, E, O) each expert's output for each bag, from the fit without its fold."""
-        landmarks = draw_landmarks(lesson.sample, lesson.owners, _LANDMARKS, spread=0.5)
+        landmarks = draw_landmarks(data.sample, data.owners, _LANDMARKS, spread=0.5)
         self.broad.fit(landmarks, sharpness=1.0)
         self.sharp.fit(landmarks.clone(), sharpness=3.0)
-        summaries = torch.cat([self._summaries(batch) for _, batch in lesson.batches()])
-        ranges = summaries[:, : 4 * lesson.bags.width]
+        summaries = torch.cat([self._summaries(batch) for _, batch in data.batches()])
+        ranges = summaries[:, : 4 * data.bags.width]
         spread, self.centre = torch.std_mean(ranges, dim=0, correction=0)
         self.gain = torch.where(spread > 1e-5, 1 / spread, 0)
         ranges = self._ranges(summaries)
@@ -55,13 +55,13 @@ class Whole(Fitted):
         designs, held, weights = self._designs(summaries), [], []
         for name, design in zip(NAMES, designs, strict=True):
             centred = (design - design.mean(0)).cpu()
-            fits = (sparse if name.endswith("sparse") else ridge)(centred, lesson)
-            held.append((centred @ fits)[lesson.folds, torch.arange(len(design))])
+            fits = (sparse if name.endswith("sparse") else ridge)(centred, data)
+            held.append((centred @ fits)[data.folds, torch.arange(len(design))])
             weights.append(fits[-1])
         self.widths = torch.tensor([design.shape[1] for design in designs]).to(ranges.device)
         self.origin = torch.cat([design.mean(0) for design in designs])
         self.weights = torch.cat(weights).to(ranges)
-        contributions = self._contributions(lesson.sample)
+        contributions = self._contributions(data.sample)
         self.usual = torch.stack(torch.std_mean(contributions, dim=0, correction=0))
         return torch.stack(held, 1)
 
@@ -78,7 +78,7 @@ class Whole(Fitted):
         return torch.einsum("teo,e->to", deviations.cpu().double(), shares)
 
     def _summaries(self, batch: Batch) -> Tensor:
-        """(B, 4 M + 3 L) the range, the two mixtures and the nearest likenesses."""
+        """(B, 4 M + 3 L) the range, the two mixtures and the nearest similarities."""
         parts = batch.features, self.broad(batch.features), self.sharp(batch.features)
         rows = []
         for bag, broad, sharp in zip(*map(batch.split, parts), strict=True):

@@ -10,7 +10,7 @@ from bagbench.bags.batch import Batch
 from bagbench.config.own_source import load_own
 from bagbench.config.registry import ModelSpec, entry, is_own
 from bagbench.io.errors import InputError
-from bagbench.models.external.peer import Peer, is_peer
+from bagbench.models.external.torchmil import TorchmilAdapter, is_torchmil
 from bagbench.models.interface import Output, SelfFitting, Stack
 from bagbench.tasks import Task
 
@@ -29,7 +29,7 @@ def build(spec: ModelSpec, shape: tuple[int, ...], task: Task) -> nn.Module:
         default = inspect.signature(factory).parameters["outputs"].default
         if not task.has_negatives or default is inspect.Parameter.empty:
             options["outputs"] = task.outputs
-    arguments = [shape] if is_peer(factory) else list(shape)
+    arguments = [shape] if is_torchmil(factory) else list(shape)
     try:
         inspect.signature(factory).bind(*arguments, **options)
     except TypeError as error:
@@ -52,8 +52,8 @@ def build(spec: ModelSpec, shape: tuple[int, ...], task: Task) -> nn.Module:
             f"{name} has no parameters to train. Create its layers in `__init__`, or derive it "
             "from bagbench.SelfFitting."
         )
-    if is_peer(type(model)):
-        return Peer(model, name, task)
+    if is_torchmil(type(model)):
+        return TorchmilAdapter(model, name, task)
     if not task.has_classes and not takes_outputs(spec):  # its own loss is one for labels 0 and 1
         model.register_forward_pre_hook(lambda _, inputs: inputs[0].with_labels(None))
     model.register_forward_hook(partial(_checked, name, task.outputs))

@@ -22,7 +22,7 @@ _SIMPLICITY = 2.0  # nats by which a fitted direction must beat the single featu
 _SUPPORT = 1.0  # nats by which a fit must predict the labels better than their base rate does
 _STRONG = 3.0  # nats, or odds of 20 to 1: the bags or the labels must favour the fit by so much
 _LEAST = 1e-30  # of the scores that are chances
-_REACH = 100.0  # standard deviations: a feature that hardly varied in training can be millions
+_REACH = 100.0  # standard deviations; a nearly constant training feature can later be huge
 
 
 class Scan(SelfFitting):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bagbench.bags.batch import BagSource, in_order
 from bagbench.io.errors import InputError
-from bagbench.models.folds import deal
+from bagbench.models.folds import assign_folds
 from bagbench.models.scan.raster import Raster, Window, candidate_windows
 from bagbench.tasks.base import Array
 
@@ -30,7 +30,7 @@ class Sample:
             )
         self.sizes = torch.from_numpy(bags.sizes)
         self.positive = self.labels.repeat_interleave(self.sizes)  # (T,)
-        self.bag_folds = deal(self.labels.byte().argsort(stable=True), bags.groups, _FOLDS)
+        self.bag_folds = assign_folds(self.labels.byte().argsort(stable=True), bags.groups, _FOLDS)
         self.fold_count = int(self.bag_folds.max()) + 1
         self.folds = self.bag_folds.repeat_interleave(self.sizes)  # (T,)
         self._measure()

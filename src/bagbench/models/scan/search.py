@@ -77,9 +77,9 @@ class _Search:
         sample, background = self.sample, self._negative
         directions = self._unit(directions)
         values, windows = sample.project(directions[:-1]), sample.windows
-        for turn in range(_ROUNDS):
+        for iteration in range(_ROUNDS):
             weighing = weigh(sample, values, background, windows, _COARSE)
-            windows = sample.windows if turn % 4 == 3 else weighing.ranking[:4]
+            windows = sample.windows if iteration % 4 == 3 else weighing.ranking[:4]
             inside, background = self._locate(weighing.mixture, values)
             moments = self._moments(directions, values, inside, weighing.mixture.mean_shift)
             directions = self._unit(self.estimate(moments, inside, basis))

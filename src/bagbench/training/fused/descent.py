@@ -15,7 +15,7 @@ from bagbench.training.fused.lanes import (
 
 @kernel
 def cross_entropy_back(logits: Floats, labels: Floats, d_logits: Floats) -> None:
-    """Of the mean over the batch."""
+    """The gradient of the batch's mean cross-entropy."""
     for bag in range(len(logits)):
         put(d_logits, bag, (sigmoid(get(logits, bag)) - labels[bag]) / len(logits))
 

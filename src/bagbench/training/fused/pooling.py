@@ -1,4 +1,4 @@
-"""What mixes the (T, C) values of a bag's instances. Bag b has the rows from `bounds[b]` on."""
+"""Pooling over the (T, C) values of instances. Bag b has the rows from `bounds[b]` on."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The training bags as every expert sees them: in folds, with what is left to explain."""
+"""The training bags as every expert sees them: standardised, in folds, with their residuals."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,14 +11,14 @@ from bagbench.bags.batch import BagSource, Batch, in_order
 from bagbench.io.errors import InputError
 from bagbench.models.auto.fitted import Fitted
 from bagbench.models.auto.objective import Objective
-from bagbench.models.folds import deal
+from bagbench.models.folds import assign_folds
 from bagbench.models.scan.raster import Raster
 from bagbench.tasks import Task
 from bagbench.tasks.base import Array
 
 _FOLDS = 5
-_SAMPLE = 2**15  # instances that stand for all in the features' moments
-_SKEWED = 0.5  # the median skewness from which features that are never negative are rooted
+_SAMPLE = 2**15  # instances from which the features' moments are estimated
+_SKEWED = 0.5  # the median skewness from which non-negative features get a square root
 _ALIKE = 0.02  # the correlation from which neighbours count as resembling each other
 CLIP = 10.0  # standard deviations
 
@@ -44,7 +44,7 @@ class Scaler(Fitted):
         return features.clamp(min=0).sqrt_() if self.rooted else features
 
 
-class Lesson:
+class TrainingSet:
     """N bags in K folds by patient. Of their features, it keeps only a sample of fixed size."""
 
     def __init__(self, bags: BagSource, labels: Array, task: Task, scaler: Scaler) -> None:
@@ -53,15 +53,17 @@ class Lesson:
             raise InputError("auto needs training bags whose labels differ. Add some.")
         self.objective = Objective(task, labels, bags.groups)
         residuals = self.objective.residuals
-        self.residuals = (residuals / residuals.std()).float()  # (N, O) what a constant leaves
+        self.residuals = (residuals / residuals.std()).float()  # (N, O) of the best constant
         order = self.residuals.argmax(1) if task.outputs > 1 else self.residuals[:, 0]
         shuffled = torch.randperm(len(order))
-        self.folds = deal(shuffled[order[shuffled].argsort(stable=True)], bags.groups, _FOLDS)
+        self.folds = assign_folds(
+            shuffled[order[shuffled].argsort(stable=True)], bags.groups, _FOLDS
+        )
         # (N, K + 1) the bags of each fold's fit, and last those of the fit that is kept
         self.members = self.folds[:, None] != torch.arange(int(self.folds.max()) + 2)
         # (N,) whether a bag's fold was fitted to labels that differ
-        taught = [len(np.unique(labels[own], axis=0)) > 1 for own in self.members.T.numpy()]
-        self.tested = torch.tensor(taught)[self.folds]
+        varied = [len(np.unique(labels[own], axis=0)) > 1 for own in self.members.T.numpy()]
+        self.tested = torch.tensor(varied)[self.folds]
         raw, self.owners = _sample(bags)
         scaler.fit(raw)
         self.sample = scaler(raw)  # (S, M), from the bags `owners`
@@ -93,7 +95,7 @@ def _sample(bags: BagSource) -> tuple[Tensor, Tensor]:
             raise InputError("the features hold NaN or infinite values. Remove those instances.")
         owner = torch.repeat_interleave(batch.sizes)
         kept = (torch.rand(len(owner)) * batch.sizes[owner] < share).nonzero().squeeze(1)
-        features.append(batch.features[batch.beside(kept)])
+        features.append(batch.features[batch.to_device(kept)])
         owners.append(first + owner[kept])
         first += len(batch)
     return torch.cat(features), torch.cat(owners)

@@ -6,7 +6,7 @@ from torch import Tensor
 from bagbench.models.auto.fitted import Fitted
 
 
-class Likeness(Fitted):
+class GaussianKernel(Fitted):
     """Nyström's features of a Gaussian kernel, whose width is a share of the usual distance."""
 
     landmarks: Tensor  # (L, P)
@@ -21,7 +21,7 @@ class Likeness(Fitted):
         self.mixing = (axes * values.clamp(min=1e-3).rsqrt()).to(landmarks)
 
     def forward(self, rows: Tensor) -> Tensor:
-        """(R, L) each row's likeness to each landmark. Times `mixing`, these are the features."""
+        """(R, L) each row's similarity to each landmark. Times `mixing`, these are the features."""
         return self._distances(rows).mul_(-self.sharpness).clamp_(min=-60).exp_()
 
     def _distances(self, rows: Tensor) -> Tensor:

@@ -17,12 +17,12 @@ _AROUND = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
 _DENSE_UP_TO = 4096  # instances; a larger bag gets a sparse adjacency matrix
 
 
-def is_peer(cls: object) -> bool:
+def is_torchmil(cls: object) -> bool:
     ancestors = getattr(cls, "__mro__", ())
     return any(base.__module__.startswith("torchmil.models.") for base in ancestors)
 
 
-class Peer(nn.Module):
+class TorchmilAdapter(nn.Module):
     """Shows the model one bag at a time, since several of torchmil's take no mask for padding.
 
     Training minimises the sum of the model's own losses, as torchmil's trainer does. Those are
