@@ -240,7 +240,7 @@ def test_a_wrong_gradient_in_a_branch_for_the_gpu_is_caught(monkeypatch):
 
 
 def test_indices_that_a_batch_leaves_on_the_cpu_are_caught(monkeypatch, tmp_path):
-    monkeypatch.setattr(Batch, "beside", lambda batch, values: values)
+    monkeypatch.setattr(Batch, "to_device", lambda batch, values: values)
     with pytest.raises(RuntimeError, match="same device"):
         check_fit_and_resume(SPECS["abmil_emb"], tmp_path)
 

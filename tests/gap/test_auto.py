@@ -23,7 +23,7 @@ from bagbench.models.auto.blend import FOUND, blend
 from bagbench.models.auto.model import Auto
 from bagbench.models.auto.objective import Objective
 from bagbench.models.auto.pooling import Placements
-from bagbench.models.folds import deal
+from bagbench.models.folds import assign_folds
 from bagbench.models.scan.raster import Raster
 from bagbench.scoring.inference import infer_bags
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
@@ -270,7 +270,7 @@ def test_the_surroundings_are_the_instances_within_reach_in_the_same_bag(seed, r
 @given(st.lists(st.integers(0, 7), min_size=2, max_size=40), st.integers(2, 6), st.randoms())
 def test_no_patient_is_in_two_folds_and_no_fold_is_empty(patients, most, random):
     order = torch.tensor(random.sample(range(len(patients)), len(patients)))
-    folds, count = deal(order, np.array(patients), most).tolist(), len(set(patients))
+    folds, count = assign_folds(order, np.array(patients), most).tolist(), len(set(patients))
     assert set(folds) == set(range(min(most, count if count > 1 else len(patients))))
     assert count == 1 or len(set(zip(patients, folds, strict=True))) == count
 
