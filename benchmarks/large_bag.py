@@ -31,7 +31,6 @@ TARGET = 1.1  # the most that a patch may cost in a larger bag, against one in t
 
 
 def one_bag(patches):
-    """Centred features: no unit is always off, which would flatter a product that skips zeros."""
     rows, columns = np.divmod(np.arange(patches), math.isqrt(patches))
     positions = torch.from_numpy(np.stack([columns, rows], axis=1))
     return LoadedBags(torch.randn(patches, WIDTH), np.array([patches]), positions, np.ones(1, "i1"))
@@ -53,7 +52,8 @@ def measure(name, sizes, threads):
         steps(bags[size], 1)
         predictions.append(timing.seconds(bag_logits, model, [bags[size].batch([0])]))
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
-    times = timing.in_turns({size: partial(steps, bag) for size, bag in bags.items()})
+    contenders = {size: partial(steps, bag) for size, bag in bags.items()}
+    times = timing.in_turns(contenders, clock=timing.torch_clock())
     return list(zip(times.values(), predictions, peaks, strict=True))
 
 

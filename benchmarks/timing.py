@@ -7,13 +7,18 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 
-def seconds(work, *arguments):
-    start = time.perf_counter()
+def seconds(work, *arguments, clock=time.perf_counter):
+    start = clock()
     work(*arguments)
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def in_turns(contenders, rounds=3, shortest=1.5, patience=10):
+def torch_clock():
+    """Processor time if torch has one thread, since a busy machine changes that less."""
+    return time.process_time if torch.get_num_threads() == 1 else time.perf_counter
+
+
+def in_turns(contenders, rounds=3, shortest=1.5, patience=10, clock=time.perf_counter):
     """Each contender's median seconds per repeat, where `contender(n)` does n repeats.
 
     A timed run lasts at least about `shortest` seconds. One longer than `patience` is not repeated.
@@ -21,13 +26,13 @@ def in_turns(contenders, rounds=3, shortest=1.5, patience=10):
     repeats, times = {}, {}
     for name, work in contenders.items():
         count = 1
-        while (elapsed := seconds(work, count)) < shortest:
+        while (elapsed := seconds(work, count, clock=clock)) < shortest:
             count = max(2 * count, int(1.1 * count * shortest / elapsed))
         repeats[name], times[name] = count, [elapsed / count]
     for _ in range(rounds - 1):
         for name, work in contenders.items():
             if times[name][0] < patience:
-                times[name].append(seconds(work, repeats[name]) / repeats[name])
+                times[name].append(seconds(work, repeats[name], clock=clock) / repeats[name])
     return {name: statistics.median(values) for name, values in times.items()}
 
 
