@@ -19,6 +19,7 @@ import torch
 from bagbench.bags.batch import LoadedBags
 from bagbench.config.registry import ModelSpec, entry
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.adam import train_epoch
 from bagbench.training.device import claim_device
 from bagbench.training.predict import bag_logits
@@ -30,7 +31,6 @@ TARGET = 1.1  # the most that a patch may cost in a larger bag, against one in t
 
 
 def one_bag(patches):
-    """Centred features: no unit is always off, which would flatter a product that skips zeros."""
     rows, columns = np.divmod(np.arange(patches), math.isqrt(patches))
     positions = torch.from_numpy(np.stack([columns, rows], axis=1))
     return LoadedBags(torch.randn(patches, WIDTH), np.array([patches]), positions, np.ones(1, "i1"))
@@ -40,11 +40,11 @@ def measure(name, sizes, threads):
     """For each size, the seconds of a step, those of a prediction, and the peak in GB."""
     claim_device("cpu", threads)
     options = {"attention_kl": 1e-6} if "attention_kl" in entry(name).axes else {}
-    model = build(ModelSpec(name, options), WIDTH)
+    model = build(ModelSpec(name, options), WIDTH, task=TWO_CLASSES)
     optimiser = torch.optim.Adam(model.parameters(), 0.0, fused=True)
 
     def steps(bag, count):
-        train_epoch(model, optimiser, bag, [np.array([0])] * count)
+        train_epoch(model, optimiser, bag, [np.array([0])] * count, TWO_CLASSES)
 
     bags, predictions, peaks = {}, [], []
     for size in sizes:
@@ -52,7 +52,8 @@ def measure(name, sizes, threads):
         steps(bags[size], 1)
         predictions.append(timing.seconds(bag_logits, model, [bags[size].batch([0])]))
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9)
-    times = timing.in_turns({size: partial(steps, bag) for size, bag in bags.items()})
+    contenders = {size: partial(steps, bag) for size, bag in bags.items()}
+    times = timing.in_turns(contenders, clock=timing.torch_clock())
     return list(zip(times.values(), predictions, peaks, strict=True))
 
 

@@ -4,8 +4,8 @@ beside torchmil's.
 python -m benchmarks.slide_training [MODEL ...] [--patches 10000] [--threads 2]
 
 The bag fills its grid, which is the best case for the plain version's dense convolution. torchmil's
-CLAM has no dropout in its attention, and so does less than ours. The learning rate is zero: a model
-that had learnt the one bag would have gradients of zero, which ours would skip.
+CLAM has no dropout in its attention, and so does less than ours. The learning rate is zero, so
+that every step is the same. With one thread, the times are processor time.
 """
 
 import argparse
@@ -19,13 +19,13 @@ from torchmil.models import CLAM_SB, DSMIL, TransMIL
 
 from bagbench.config.registry import ModelSpec
 from bagbench.models.build import build
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training.adam import train_epoch
 from bagbench.training.device import claim_device
 from benchmarks import timing
 from benchmarks.large_bag import MODELS, WIDTH, one_bag
 
 ATTENTION_KL = 1e-6
-TARGET = 1.3  # the speed-up of `MODELS`
 
 
 class Noisy(nn.Linear):
@@ -84,13 +84,13 @@ def other(name, bag):
 
 def compare(name, bag):
     options = {"attention_kl": ATTENTION_KL} if name == "bayes_mil_apcrf" else {}
-    model = build(ModelSpec(name, options), WIDTH)
+    model = build(ModelSpec(name, options), WIDTH, task=TWO_CLASSES)
     title, module, loss = other(name, bag)
     fused = torch.optim.Adam(model.parameters(), 0.0, fused=True)
     adam = torch.optim.Adam(module.parameters(), 0.0)
 
     def ours(steps):
-        train_epoch(model, fused, bag, [np.array([0])] * steps)
+        train_epoch(model, fused, bag, [np.array([0])] * steps, TWO_CLASSES)
 
     def theirs(steps):
         for _ in range(steps):
@@ -98,13 +98,14 @@ def compare(name, bag):
             loss().backward()
             adam.step()
 
-    ours(1)  # loads the kernels
+    ours(1)  # allocates the optimiser's state
     work = timing.gigaflop(theirs, 1)
-    times = timing.in_turns({"ours": ours, "theirs": theirs, "machine": timing.products})
+    contenders = {"ours": ours, "theirs": theirs, "machine": timing.products}
+    times = timing.in_turns(contenders, clock=timing.torch_clock())
     fast, slow, rate = times["ours"], times["theirs"], timing.product_rate(times["machine"])
     share = f"{work / slow / rate:.0%} of {rate:.0f}"
-    gain = f"{slow / fast:.2f}×", f"{TARGET}×" if name in MODELS else ""
-    timing.print_row(f"`{name}`", f"{fast:.3g}", title, f"{slow:.3g}", *gain, share)
+    gain = f"{slow / fast:.2f}×"
+    timing.print_row(f"`{name}`", f"{fast:.3g}", title, f"{slow:.3g}", gain, share)
 
 
 def main():
@@ -115,7 +116,7 @@ def main():
     args = parser.parse_args()
     claim_device("cpu", args.threads)
     bag = one_bag(args.patches)
-    columns = ("Ours, s", "Beside", "Theirs, s", "Speed-up", "Target", "Their share of GFLOP/s")
+    columns = ("Ours, s", "Beside", "Theirs, s", "Speed-up", "Their share of GFLOP/s")
     timing.print_row("Model", *columns, header=True)
     for name in args.models:
         compare(name, bag)

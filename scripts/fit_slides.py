@@ -22,7 +22,7 @@ with running(globals()) as job, job.checkpoint() as checkpoint:
         Adam(**job.settings.protocol),
         int(job.wildcards.seed),
         checkpoint,
-        fold.task,
+        task=fold.task,
     )
     job.say(result.summary())
     result.write(job.output.history, job.output.weights)

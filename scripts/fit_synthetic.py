@@ -6,6 +6,7 @@ with running(globals()) as job, job.checkpoint() as checkpoint:
     from bagbench.config.registry import ModelSpec, entry
     from bagbench.config.synthetic import Sgd
     from bagbench.synthetic import streams
+    from bagbench.tasks import TWO_CLASSES
     from bagbench.training import sgd
 
     device = job.device()
@@ -19,6 +20,7 @@ with running(globals()) as job, job.checkpoint() as checkpoint:
         Sgd(**job.settings.sgd),
         streams.model(job.settings.seed),
         checkpoint,
+        task=TWO_CLASSES,
     )
     job.say(result.summary())
     result.write(job.output.history, job.output.weights)

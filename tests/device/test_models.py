@@ -9,7 +9,8 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-import bagbench.api
+import bagbench
+import bagbench.api.arguments
 from bagbench.bags.batch import Batch, LoadedBags
 from bagbench.bags.stream import StreamedBags
 from bagbench.config import encoding
@@ -17,7 +18,8 @@ from bagbench.config.registry import MODELS, ModelSpec, entry
 from bagbench.config.slides import Adam
 from bagbench.config.synthetic import Sgd
 from bagbench.models.mean import MeanMIL
-from bagbench.scoring.inference import answer, infer_slides
+from bagbench.scoring.inference import infer_bags, infer_slides
+from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam, sgd
 from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.fold_bags import SlideBags
@@ -100,7 +102,14 @@ def test_bags_so_large_that_the_cpu_takes_its_shortcuts(name):
 @pytest.mark.parametrize("name", ["clam", "dsmil", "bayes_mil_apcrf"])
 def test_a_slide_model_under_the_synthetic_protocol(name):
     with stand_in() as gpu:
-        sgd.fit(SPECS[name], *loaded(), agreement.CELLS[:1], Sgd(epochs=1, batch_size=2), 0)
+        sgd.fit(
+            SPECS[name],
+            *loaded(),
+            agreement.CELLS[:1],
+            Sgd(epochs=1, batch_size=2),
+            0,
+            task=TWO_CLASSES,
+        )
     require_no_waits(gpu, epochs=1)
 
 
@@ -136,13 +145,13 @@ def test_patients_bags_from_disk_under_each_task(kind, name, tmp_path):
 def test_a_model_of_torchmil(tmp_path):
     spec = ModelSpec("torchmil.models:SmABMIL")
     with stand_in():
-        result = adam.fit(spec, *loaded(), [{"lr": 0.01}], Adam(epochs=1), 0)
-        found, wanted = (answer(result.best_model(), VAL, device)[0] for device in (GPU, CPU))
+        result = adam.fit(spec, *loaded(), [{"lr": 0.01}], Adam(epochs=1), 0, task=TWO_CLASSES)
+        found, wanted = (infer_bags(result.best_model(), VAL, device)[0] for device in (GPU, CPU))
     np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-5)
 
 
 def test_scan_with_a_signal_to_find(monkeypatch):
-    monkeypatch.setattr(bagbench.api, "device_named", torch.device)
+    monkeypatch.setattr(bagbench.api.arguments, "device_named", torch.device)
     data = bagbench.ShiftedMean(m=4, s_low=5, s_high=7)
     train, val = (bagbench.generate(data, 24, 4.0, stream) for stream in (0, 1))
     with stand_in():
@@ -214,7 +223,7 @@ def plant(monkeypatch, change):
 def test_a_fault_planted_in_a_model_is_caught(fault, monkeypatch, tmp_path):
     change, message = IN_A_MODEL[fault]
     plant(monkeypatch, change)
-    gradients = agreement.gradients(SPECS["mean_pred"], loaded(CPU)[0])
+    gradients = agreement.gradients(SPECS["mean_pred"], loaded(CPU)[0], TWO_CLASSES)
     assert np.isfinite(gradients).all()
     with pytest.raises((RuntimeError, TypeError, AssertionError), match=message):
         check_fit_and_resume(SPECS["mean_pred"], tmp_path)
@@ -231,7 +240,7 @@ def test_a_wrong_gradient_in_a_branch_for_the_gpu_is_caught(monkeypatch):
 
 
 def test_indices_that_a_batch_leaves_on_the_cpu_are_caught(monkeypatch, tmp_path):
-    monkeypatch.setattr(Batch, "beside", lambda batch, values: values)
+    monkeypatch.setattr(Batch, "to_device", lambda batch, values: values)
     with pytest.raises(RuntimeError, match="same device"):
         check_fit_and_resume(SPECS["abmil_emb"], tmp_path)
 

@@ -26,7 +26,7 @@ from bagbench.cohorts.sheet import file_of
 from bagbench.config.cohorts import Cohort
 from bagbench.io.errors import some
 from bagbench.io.text import parse_number
-from bagbench.tasks.base import Question, Reading, Written
+from bagbench.tasks.base import LabelCell, LabelSpec, ParsedLabels
 from bagbench.tasks.names import class_key
 from bagbench.tasks.numbers import placeholders
 
@@ -68,7 +68,7 @@ def own_inventory(
     labels = labels.of_slides(chosen)
     listed = match_entries(labels.entries, chosen, table, problems)
     cells = {name: _written(entry, cohort.missing_values) for name, entry in listed.items()}
-    asked = Question(table, labels.headers, cohort.positive, cohort.negative, bool(cohort.task))
+    asked = LabelSpec(table, labels.headers, cohort.positive, cohort.negative, bool(cohort.task))
     reading = cohort.kind.read(cells, asked, problems)
     entries = {name: listed.get(name, Entry(0, name, "")) for name in sorted({*chosen, *listed})}
     column = labels.headers.get(cohort.kind.roles[0][0], "label")
@@ -110,20 +110,20 @@ def own_inventory(
         unlisted=frozenset(chosen.keys() - listed.keys() if cohort.bags_of and listed else ()),
         label_files=tuple(dict.fromkeys(str(file_of(path)) for path in cohort.label_tables)),
         warnings=tuple(warnings),
-        interpretation=(*labels.interpretation, *reading.understood),
+        interpretation=(*labels.interpretation, *reading.remarks),
     )
 
 
-def _written(entry: Entry, missing: Sequence[str]) -> Written:
+def _written(entry: Entry, missing: Sequence[str]) -> LabelCell:
     """An entry's label and time, blank where they are `missing`. A status of 0 or 1 never is."""
     codes = set(map(class_key, missing))
     is_status = entry.time and class_key(entry.label) in ("0", "1")
     label = "" if class_key(entry.label) in codes and not is_status else entry.label
-    return Written(entry.row, label, "" if class_key(entry.time) in codes else entry.time)
+    return LabelCell(entry.row, label, "" if class_key(entry.time) in codes else entry.time)
 
 
 def _placeholders(
-    reading: Reading, cells: Mapping[str, Written], real: Sequence[str], column: str
+    reading: ParsedLabels, cells: Mapping[str, LabelCell], real: Sequence[str], column: str
 ) -> Iterator[str]:
     values = reading.times or reading.labels
     if reading.task.has_classes:  # which may be numbers, as grades are

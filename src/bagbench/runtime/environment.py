@@ -14,7 +14,7 @@ from typing import Any
 _CHECKOUT = Path(__file__).parents[3]
 _PACKAGES = (
     *("bagbench", "snakemake", "torch", "timm", "numpy", "scipy", "pandas", "pyarrow"),
-    *("scikit-learn", "scikit-survival", "scikit-image", "openslide-bin", "shapely", "matplotlib"),
+    *("scikit-learn", "scikit-image", "openslide-bin", "shapely", "matplotlib"),
 )
 
 

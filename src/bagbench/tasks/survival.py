@@ -8,13 +8,23 @@ likelihood can: a bag with output f, time t and event δ costs Λ₀(t)·exp(f) 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from bagbench import metrics
 from bagbench.io.text import fold, is_empty, parse_number
-from bagbench.tasks.base import Array, Linear, Metric, Question, Reading, Task, Written, varied
+from bagbench.tasks.base import (
+    Array,
+    LabelCell,
+    LabelSpec,
+    Linear,
+    Metric,
+    ParsedLabels,
+    Task,
+    varied,
+)
 from bagbench.tasks.numbers import read_numbers
 
 if TYPE_CHECKING:
@@ -42,7 +52,7 @@ class Survival(Task):
         "the negative log-likelihood of proportional hazards, with the training part's "
         "Nelson–Aalen estimate as the baseline"
     )
-    misfit_name = "Cox's negative log partial likelihood for each event, less that of equal risks"
+    loss_name = "Cox's negative log partial likelihood for each event, less that of equal risks"
     error_name = "the share of the fold's other test bags that are put in the wrong order with it"
     figures = ("survival",)
     roles = (("time",), ("event", "censored"))
@@ -53,18 +63,20 @@ class Survival(Task):
     hazards: tuple[float, ...] = ()  # Λ₀ at each
 
     @classmethod
-    def read(cls, slides: Mapping[str, Written], asked: Question, problems: list[str]) -> Reading:
-        role = "censored" if "censored" in asked.columns else "event"
-        time, status = (asked.columns.get(key, key) for key in ("time", role))
+    def read(
+        cls, slides: Mapping[str, LabelCell], spec: LabelSpec, problems: list[str]
+    ) -> ParsedLabels:
+        role = "censored" if "censored" in spec.columns else "event"
+        time, status = (spec.columns.get(key, key) for key in ("time", role))
         cells = {slide: (cell.row, cell.time) for slide, cell in slides.items()}
-        times = read_numbers(cells, f"{asked.table}, `{time}`", problems)
+        times = read_numbers(cells, f"{spec.table}, `{time}`", problems)
         problems += [
-            f"{asked.table}, `{time}`, row {slides[slide].row}: '{slides[slide].time}' is before "
+            f"{spec.table}, `{time}`, row {slides[slide].row}: '{slides[slide].time}' is before "
             "the start. Correct or empty it."
             for slide, value in times.items()
             if value < 0
         ]
-        events = _events(slides, f"{asked.table}, `{status}`", status, role, problems)
+        events = _events(slides, f"{spec.table}, `{status}`", status, role, problems)
         labels = {slide: event for slide, event in events.items() if slide in times}
         notes = dict.fromkeys(
             times.keys() ^ events.keys(), "it has a time or a status, but not both"
@@ -73,7 +85,7 @@ class Survival(Task):
         shown = [sorted({slides[s].label for s in labels if labels[s] == e}) for e in (1, 0)]
         event, censored = (" or ".join(values) or "nothing" for values in shown)
         meaning = f"In `{status}`, {event} is the event, and {censored} is censored."
-        return Reading(cls(), labels, {s: times[s] for s in labels}, notes, understood=[meaning])
+        return ParsedLabels(cls(), labels, {s: times[s] for s in labels}, notes, remarks=[meaning])
 
     def unmet(self, labels: Array) -> str:
         if labels.shape[1:] == (2,) and varied(labels) and labels.min() >= 0:
@@ -91,7 +103,7 @@ class Survival(Task):
         return table[["time", "label"]].to_numpy(float)
 
     def fitted(self, labels: Array) -> Self:
-        times, hazards = _baseline(labels)
+        times, hazards = _nelson_aalen(labels)
         return replace(self, times=tuple(times.tolist()), hazards=tuple(hazards.tolist()))
 
     def stored(self) -> dict[str, Any]:
@@ -110,15 +122,8 @@ class Survival(Task):
         return losses.sum() if reduction == "sum" else losses.mean()
 
     def linear_fits(self, features: Array, labels: Array, c: float | None) -> list[Linear]:
-        from sksurv.linear_model import CoxPHSurvivalAnalysis
-        from sksurv.util import Surv
-
-        # A ridge penalty is the same in any rotation, and this one has no more axes than bags.
-        axes = np.linalg.svd(features, full_matrices=False)[2]
-        rotated, outcomes = features @ axes.T, Surv.from_arrays(labels[:, 1] == 1, labels[:, 0])
         penalties = np.logspace(1, 5, 9) / (c or 1)
-        fits = (CoxPHSurvivalAnalysis(penalty).fit(rotated, outcomes) for penalty in penalties)
-        return [((fit.coef_ @ axes)[None], np.zeros(1)) for fit in fits]
+        return [(_cox(features, labels, penalty)[None], np.zeros(1)) for penalty in penalties]
 
     @property
     def metrics(self) -> Mapping[str, Metric]:
@@ -128,7 +133,7 @@ class Survival(Task):
     def scarce(self, labels: Array) -> Array:
         return np.asarray(labels[:, 1] == 1)
 
-    def misfit(self, labels: Array, outputs: Array) -> float:
+    def validation_loss(self, labels: Array, outputs: Array) -> float:
         return metrics.partial_nll(labels, outputs) - metrics.partial_nll(labels, 0 * outputs)
 
     def answers(self, votes: Array) -> dict[str, Array]:
@@ -155,15 +160,49 @@ class Survival(Task):
         return [f"log hazard ratio {value:+.2f}" for value in table["risk"]]
 
 
-def _baseline(labels: Array) -> tuple[Array, Array]:
-    """Nelson and Aalen's cumulative hazard, at each time of an event."""
+def kaplan_meier(labels: Array) -> dict[str, Array]:
+    """The survival curve at each distinct time, with Greenwood's 95% band on the log-log scale."""
+    times, index, counts = np.unique(labels[:, 0], return_inverse=True, return_counts=True)
+    events, at_risk = np.bincount(index, labels[:, 1]), counts[::-1].cumsum()[::-1]
+    survival = np.cumprod(1 - events / at_risk)
+    with np.errstate(divide="ignore", invalid="ignore"):  # the band has no width at 0 and at 1
+        error = np.sqrt(np.cumsum(events / (at_risk * (at_risk - events)))) / -np.log(survival)
+    power = np.exp(NormalDist().inv_cdf(0.975) * np.nan_to_num(error))
+    low, high = survival**power, survival ** (1 / power)
+    return {"time": times, "survival": survival, "low": low, "high": high, "at_risk": at_risk}
+
+
+def _cox(features: Array, labels: Array, penalty: float) -> Array:
+    """The w that minimises Breslow's negative log partial likelihood, plus penalty · |w|² / 2."""
+    from scipy.optimize import minimize
+
+    order = np.argsort(labels[:, 0])
+    x, times, events = features[order], labels[order, 0], labels[order, 1] == 1
+    first, last = times.searchsorted(times), times.searchsorted(times, "right") - 1  # among ties
+
+    def loss_and_gradient(weights: Array) -> tuple[float, Array]:
+        risks = x @ weights
+        log_at_risk = np.logaddexp.accumulate(risks[::-1])[::-1][first]
+        log_hazard = np.logaddexp.accumulate(np.where(events, -log_at_risk, -np.inf))[last]
+        loss = (log_at_risk - risks)[events].sum() + penalty * weights @ weights / 2
+        return loss, (np.exp(risks + log_hazard) - events) @ x + penalty * weights
+
+    limits = {"ftol": 0, "gtol": 1e-8}
+    fit = minimize(
+        loss_and_gradient, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", options=limits
+    )
+    return np.asarray(fit.x)
+
+
+def _nelson_aalen(labels: Array) -> tuple[Array, Array]:
+    """The times of the events, and the cumulative hazard at each."""
     times, events = np.unique(labels[labels[:, 1] == 1, 0], return_counts=True)
     at_risk = len(labels) - np.sort(labels[:, 0]).searchsorted(times)
     return times, np.cumsum(events / at_risk)
 
 
 def _events(
-    slides: Mapping[str, Written], column: str, header: str, role: str, problems: list[str]
+    slides: Mapping[str, LabelCell], column: str, header: str, role: str, problems: list[str]
 ) -> dict[str, int]:
     """1 for the event, whichever way the column counts. Its name and its words must agree."""
     flip, other = (1, "event") if role == "censored" else (0, "censored")

@@ -14,7 +14,7 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.formats import write_frame
 from bagbench.io.names import Cell, cell_name
 from bagbench.models.interface import cell_state
-from bagbench.tasks import TWO_CLASSES, Task
+from bagbench.tasks import Task
 from bagbench.training.history import Criterion, choose
 from bagbench.training.weights import Weights, write_weights
 
@@ -44,9 +44,12 @@ class FitResult:
             replace(parts[0].weights, states=states),
         )
 
+    def best_cell(self) -> str:
+        return str(choose(self.history, self.criterion, self.cells[0])["cell"])
+
     def best_model(self) -> nn.Module:
         """The best cell at its best epoch, on the CPU and ready to predict."""
-        return self.weights.model(choose(self.history, self.criterion, self.cells[0])["cell"])
+        return self.weights.model(self.best_cell())
 
     def summary(self) -> str:
         """The best cell's kept epoch in a line, and the model's finding if it has one."""
@@ -54,8 +57,9 @@ class FitResult:
             return "diverged in its first epoch"
         best = choose(self.history, self.criterion, self.cells[0])
         last = self.history.loc[self.history["cell"] == best["cell"], "epoch"].max()
-        kept = f"kept epoch {best['epoch']} of {last}: " * bool(best["step"]) + _in_words(best)
-        return ". ".join(filter(None, [kept, self.weights.details.get("finding")]))
+        kept = f"kept epoch {best['epoch']} of {last}: " if best["step"] else ""
+        finding = self.weights.details.get("finding")
+        return kept + _in_words(best) + (f". {finding}" if finding else "")
 
     def write(self, history: StrPath, weights: StrPath) -> None:
         write_frame(history, self.history, "history")
@@ -123,7 +127,7 @@ class Tracker:
             self.best_epoch[cell] = epoch
             self._states[cell] = cell_state(self._model, cell)
 
-    def result(self, spec: ModelSpec, width: int, task: Task = TWO_CLASSES) -> FitResult:
+    def result(self, spec: ModelSpec, width: int, task: Task) -> FitResult:
         names = [cell_name(cell) for cell in self._cells]
         index = np.repeat(np.arange(len(names)), len(self._epochs))
         history = pd.DataFrame(
@@ -136,8 +140,9 @@ class Tracker:
         history["diverged"] = epoch == end
         history = history[(end == 0) | (epoch <= end)].reset_index(drop=True)
         states = {names[cell]: state for cell, state in sorted(self._states.items())}
-        weights = Weights(spec, width, states, task=task)
-        return FitResult(self._cells, self._criterion, history, weights)
+        return FitResult(
+            self._cells, self._criterion, history, Weights(spec, width, states, {}, task)
+        )
 
 
 def _in_words(measures: Mapping[str, Any]) -> str:

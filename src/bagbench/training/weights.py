@@ -1,9 +1,10 @@
 """Trained weights on disk: safetensors, with what it takes to build the model again."""
 
+import hashlib
+import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -16,18 +17,10 @@ from bagbench.io.errors import InputError, suggest
 from bagbench.io.formats import KEY, check_stamp, stamp
 from bagbench.models.build import build
 from bagbench.models.standardise import standardise_like
-from bagbench.tasks import TWO_CLASSES, Task, task_of
+from bagbench.tasks import Task, task_of
 
 # What these models were when format 1 was written, before they had the options.
 _OPTIONS_IN_FORMAT_1 = {"dsmil": {"query_layers": 1}, "transmil_nystrom": {"value_kernel": 0}}
-
-_ORIGINS: WeakKeyDictionary[nn.Module, "Origin"] = WeakKeyDictionary()
-
-
-class Origin(NamedTuple):
-    name: str
-    width: int
-    task: Task
 
 
 @dataclass(frozen=True)
@@ -35,8 +28,8 @@ class Weights:
     spec: ModelSpec
     width: int
     states: Mapping[str, Mapping[str, Tensor]]  # by cell name
-    details: Mapping[str, Any] = field(default_factory=dict)  # anything else worth keeping, as JSON
-    task: Task = TWO_CLASSES  # as it was fitted to the training labels
+    details: Mapping[str, Any]  # anything else worth keeping, as JSON
+    task: Task  # as it was fitted to the training labels
 
     def model(self, cell: str | None = None) -> nn.Module:
         """One cell's model, on the CPU and ready to predict. `cell` may be left out if alone."""
@@ -48,13 +41,7 @@ class Weights:
             model = build(self.spec, self.width, task=self.task)
         standardise_like(model, self.states[cell])
         model.load_state_dict(self.states[cell])
-        _ORIGINS[model] = Origin(self.spec.name, self.width, self.task)
         return model.eval()
-
-
-def trained_as(model: nn.Module) -> Origin | None:
-    """What is known of a model that came from `Weights.model`."""
-    return _ORIGINS.get(model)
 
 
 def write_weights(path: StrPath, weights: Weights) -> None:
@@ -63,32 +50,39 @@ def write_weights(path: StrPath, weights: Weights) -> None:
         for cell, state in weights.states.items()
         for name, value in state.items()
     }
-    metadata = stamp(
-        "weights",
-        model=weights.spec.name,
-        options=dict(weights.spec.resolved().options),
-        width=weights.width,
-        details=dict(weights.details),
-        task=weights.task.stored(),
-    )
-    write_bytes(path, save(tensors, metadata))
+    header = {
+        "model": weights.spec.name,
+        "options": dict(weights.spec.resolved().options),
+        "width": weights.width,
+        "details": dict(weights.details),
+        "task": weights.task.stored(),
+    }
+    digest = _digest(json.loads(stamp("weights", **header)[KEY]), tensors)
+    write_bytes(path, save(tensors, stamp("weights", **header, sha256=digest)))
 
 
 def read_weights(path: StrPath, trusted: Collection[str] = ()) -> Weights:
     """Building a user's model runs its module, so a file may name only one that is `trusted`."""
-    states: dict[str, dict[str, Tensor]] = {}
     try:
         with safe_open(path, "pt") as file:
             header = check_stamp(path, (file.metadata() or {}).get(KEY), "weights")
-            for key in file.keys():  # noqa: SIM118 (it is not a dict)
-                cell, name = key.split("/", 1)
-                states.setdefault(cell, {})[name] = file.get_tensor(key)
+            tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (no dict)
     except (SafetensorError, OSError) as error:
         raise InputError(
             f"{path}: cannot be read as safetensors ({error}). Give a .safetensors file of "
             "weights that bagbench wrote. If this is one, copy it again, or ask the workflow for "
             "it with --force."
         ) from error
+    digest = header.pop("sha256", None)  # formats 1 and 2 have none
+    if (digest or header["version"] >= 3) and digest != _digest(header, tensors):
+        raise InputError(
+            f"{path}: these weights do not match their digest, so the file is damaged or was "
+            "edited. Copy it again, or ask the workflow for it with --force."
+        )
+    states: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        cell, name = key.split("/", 1)
+        states.setdefault(cell, {})[name] = tensor
     implied = _OPTIONS_IN_FORMAT_1.get(header["model"], {}) if header["version"] == 1 else {}
     spec = ModelSpec(header["model"], {**implied, **header["options"]})
     if is_own(spec.name) and spec.name not in trusted:
@@ -100,3 +94,13 @@ def read_weights(path: StrPath, trusted: Collection[str] = ()) -> Weights:
     return Weights(
         spec, header["width"], states, header["details"], task_of(header["details"] | header)
     )
+
+
+def _digest(header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> str:
+    """The SHA-256 of the header, and of each tensor's name, type, shape and bytes."""
+    digest = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
+    for key, tensor in sorted(tensors.items()):
+        digest.update(f"{key} {tensor.dtype} {list(tensor.shape)}".encode())
+        flat = tensor.flatten().clone(memory_format=torch.contiguous_format)
+        digest.update(flat.view(torch.uint8).numpy().data)
+    return digest.hexdigest()

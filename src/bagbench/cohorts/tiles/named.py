@@ -22,9 +22,9 @@ from bagbench.cohorts.tiles.names import Named, parse_names, with_table
 from bagbench.cohorts.tiles.pool import Place, Tile, TileCohort
 from bagbench.config.cohorts import PatchesCohort
 from bagbench.io.errors import InputError, some
-from bagbench.tasks.base import Question
+from bagbench.tasks.base import LabelSpec
 from bagbench.tasks.classes import TwoClasses
-from bagbench.tasks.names import Sorted, class_key, positive_of, sort_into_classes
+from bagbench.tasks.names import ClassMapping, class_key, positive_of, sort_into_classes
 
 _FEW_TILES = 10  # too few to tell their own step
 _SPARSE = "in a region under half full"
@@ -112,12 +112,12 @@ def _choosing_among(
 
 def _tile_classes(
     cohort: PatchesCohort, tiles: Sequence[Named], entries: Sequence[Entry], problems: list[str]
-) -> Sorted | None:
+) -> ClassMapping | None:
     written = {tile.label: f"as in {tile.file.name}" for tile in reversed(tiles) if tile.label}
     if not written:
         return None
     own = _choosing_among(cohort, list(written), [entry.label for entry in entries])
-    found = sort_into_classes(written, Question(str(cohort.path), {}, own.positive, own.negative))
+    found = sort_into_classes(written, LabelSpec(str(cohort.path), {}, own.positive, own.negative))
     if not (own.positive or own.negative or positive_of(*found.names)):
         problems.append(
             f"{cohort.path}: the tiles are '{found.names[0]}' or '{found.names[1]}', and nothing "

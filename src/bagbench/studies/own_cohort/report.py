@@ -108,7 +108,7 @@ def _report(study: Slides, cohort: Cohort) -> Chapter:
     if trained:
         caption = (
             "A line for each fold and seed, in its chosen grid cell. The loss is "
-            f"{cohort.kind.misfit_name}."
+            f"{cohort.kind.loss_name}."
         )
         function = "figures.draw_training"
         add("figures/training", "Training curves", caption, function, "training", models=trained)

@@ -16,6 +16,7 @@ from bagbench.scoring.answer import RUN
 from bagbench.studies.own_cohort.figures import page_of, panels
 from bagbench.studies.own_cohort.results import Results
 from bagbench.tasks.classes import Classes
+from bagbench.tasks.survival import kaplan_meier
 
 _DIAGONAL: dict[str, Any] = {"color": NOTE_COLOUR, "linestyle": ":", "linewidth": 0.8}
 _SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "aspect": "equal"}
@@ -131,18 +132,12 @@ def draw_scatter(outputs: Sequence[StrPath], **files: Any) -> None:
 
 
 def draw_survival(outputs: Sequence[StrPath], **files: Any) -> None:
-    from sksurv.nonparametric import kaplan_meier_estimator
-
     results, frames = Results(**files), []
     patients = _risk_groups(results)
     groups = {"Low risk": patients[~patients["high"]], "High risk": patients[patients["high"]]}
     groups = {name: group for name, group in groups.items() if len(group)}
     for name, group in groups.items():
-        times, alive, (low, high) = kaplan_meier_estimator(
-            group["label"] == 1, group["time"], conf_type="log-log"
-        )
-        at_risk = (group["time"].to_numpy() >= times[:, None]).sum(axis=1)
-        columns = {"time": times, "survival": alive, "low": low, "high": high, "at_risk": at_risk}
+        columns = kaplan_meier(results.task.labels(group))
         frames.append(pd.DataFrame({"group": name, **columns}))
     # No log-rank test: it takes the groups as independent, and their fits share patients.
     score = with_interval(results.answer[results.task.primary], "value")
