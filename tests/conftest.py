@@ -9,7 +9,12 @@ import yaml
 from hypothesis import settings
 
 from bagbench.runtime import warm
-from tests.runs import COLD, QUICK_TO_END, ROOT
+from tests.support.runs import COLD, QUICK_TO_END, ROOT
+
+pytest_plugins = [
+    f"tests.support.{name}"
+    for name in ("finished_run", "input_fixtures", "releases", "slide_fixtures")
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")

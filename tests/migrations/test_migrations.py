@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.released.conftest import unpack_release
-from tests.runs import by_rule, due, output_of, run
-from tests.workflow.conftest import TARGETS, small
+from tests.support.finished_run import TARGETS, small
+from tests.support.releases import unpack_release
+from tests.support.runs import by_rule, due, output_of, run
 
 COSTLY = {"fetch_weights", "encode_slide", "import_bag", "generate_bags", "fit_synthetic"}
 ANSWERS = [f"slides/{name}/answer.csv" for name in ("grade", "age", "life")]

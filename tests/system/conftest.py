@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.slide_study.cohorts import SLIDE_MODELS, write_cohort
+from tests.support.planted_lesions import SLIDE_MODELS, write_cohort
 
 ROOT = Path(__file__).parents[2]
 

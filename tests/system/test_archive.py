@@ -11,7 +11,7 @@ import pytest
 import torch
 import yaml
 
-from tests.runs import run_in
+from tests.support.runs import run_in
 from tests.system.conftest import ROOT, contents, planned_jobs
 
 pytestmark = pytest.mark.system

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import yaml
 
-from tests.released.conftest import unpack_release
+from tests.support.releases import unpack_release
 from tests.system.conftest import copy_checkout, planned_jobs
 
 pytestmark = pytest.mark.system

@@ -14,7 +14,7 @@ from bagbench.config.slides import Split
 from bagbench.io.errors import InputError, abridged
 from bagbench.plan.faults import all_faults
 from bagbench.plan.run import Plan
-from tests.tasks.cohorts import TASKS, planted
+from tests.support.planted_tasks import TASKS, planted
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from bagbench.io.errors import InputError
 from bagbench.models.build import build
 from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam
-from tests.slide_study.cohorts import small, write_each
-from tests.tasks.cohorts import TASKS, planted
+from tests.support.planted_lesions import small, write_each
+from tests.support.planted_tasks import TASKS, planted
 
 OWN = """
 import torch

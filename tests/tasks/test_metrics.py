@@ -20,8 +20,8 @@ from bagbench import metrics
 from bagbench.scoring.bootstrap import Interval
 from bagbench.tasks import TWO_CLASSES
 from bagbench.tasks.survival import kaplan_meier
-from tests.slide_study.test_scoring import scored, store, summarise
-from tests.tasks.cohorts import TASKS, planted
+from tests.scoring.test_slide_scores import scored, store, summarise
+from tests.support.planted_tasks import TASKS, planted
 
 SEEDS = st.integers(0, 1000)
 

@@ -19,10 +19,10 @@ from safetensors.numpy import load_file
 
 from bagbench.plan.run import Plan
 from bagbench.runtime.records import Records
-from tests.released.conftest import unpack_release
-from tests.released.make import CONFIG
-from tests.runs import run
-from tests.tasks.cohorts import write_study
+from tests.migrations.released.make import CONFIG
+from tests.support.planted_tasks import write_study
+from tests.support.releases import unpack_release
+from tests.support.runs import run
 
 FILE = Path(__file__).with_name("golden.json")
 HARDER = {

@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from tests.released.conftest import unpack_release
+from tests.support.releases import unpack_release
 from tests.workflow.golden import FILE, run_all, unannounced
 
 

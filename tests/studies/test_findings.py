@@ -1,0 +1,108 @@
+"""What a self-fitting model found, from its fit to the log, the scores and the page."""
+
+import sys
+
+import pandas as pd
+import pytest
+
+import bagbench
+from bagbench.config.process import Process
+from bagbench.io.csv import read_csv, write_csv
+from bagbench.io.errors import InputError
+from bagbench.plan.run import Plan
+from bagbench.studies.findings.texts import grouped
+from tests.support.planted_tasks import write_study
+from tests.support.runs import run_in
+
+MODELS = """
+import torch
+import bagbench
+
+class Silent(bagbench.SelfFitting):
+    def __init__(self, width):
+        super().__init__()
+        self.register_buffer("seen", torch.zeros(()))
+
+    def fit(self, train, val):
+        self.seen += len(train.sizes)
+
+    def forward(self, batch):
+        return batch.pad(batch.features[:, 0]).sum(1)
+
+class Loud(Silent):
+    def finding(self):
+        return f"=1+1 <b>bags</b>:\\n\\n{self.seen:.0f}."
+
+class Wrong(Silent):
+    def finding(self):
+        return self.seen
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "finders.py").write_text(MODELS)
+    yield tmp_path
+    sys.modules.pop("finders", None)
+
+
+def test_it_reaches_the_log_the_scores_and_the_page_as_text(folder):
+    config = write_study(folder, patients=30)
+    config["slides"]["cohorts"][2:] = []
+    config["slides"]["cohorts"][1]["models"] = ["finders:Silent"]
+    config["slides"] |= {"models": ["logistic", "finders:Loud"], "heatmaps": {"models": []}}
+    config["gap"] = {
+        "models": ["logistic", "finders:Loud"],
+        "n": [20],
+        "seeds": [0, 1],
+        "n_test": 40,
+        "bootstrap": {"draws": 20},
+        "generators": [{"name": "g", "data": {"m": 4}}],
+    }
+    run_in(folder, config, "index.html")
+    results, said = folder / "results/t", "=1+1 <b>bags</b>: 20."
+
+    log = next(results.glob("logs/fit_synthetic/**/finders*/**/*.log"))
+    assert log.read_text().strip().endswith(f". {said}")
+    scores = read_csv(results / "gap/g/scores.csv", ["finding"])
+    assert list(scores["finding"]) == ["", "", "", "", said, said]
+    assert f"'{said}" in (results / "gap/g/scores.csv").read_text()
+    findings = read_csv(results / "slides/grade/scores.csv", ["finding"])["finding"]
+    assert list(findings.str.count("Class '")) == [0, 0, 3, 3]
+
+    page = (results / "index.html").read_text()
+    assert "finders:Loud, in 2 of 2 fits: =1+1 &lt;b&gt;bags&lt;/b&gt;: 20." in page
+    assert "Class &#39;I&#39;: =1+1" in page
+    assert "<b>" not in page
+    assert page.count("What the models found</h3>") == 1  # nothing was found of the age
+
+
+def test_a_finding_that_is_no_text_is_refused(folder):
+    bags = bagbench.generate(Process(m=4), 8, 2.0, 9000)
+    with pytest.raises(InputError, match="`finding` returned a Tensor"):
+        bagbench.fit("finders:Wrong", bags, bags)
+
+
+def test_equal_findings_are_counted_together(tmp_path):
+    said = ["A.", "B.", "A.", None, "1", "NA", "E.", "F.", "G."]
+    fits = pd.DataFrame({"model": "scan", "n": range(1, 10), "delta": 2, "finding": said})
+    write_csv(tmp_path / "scores", fits)
+    assert grouped(tmp_path / "scores") == [
+        "Scan, in 2 of 9 fits (N = 1, 3): A.",
+        "Scan, in 1 of 9 fits (N = 9): G.",
+        "Scan, in 1 of 9 fits (N = 8): F.",
+        "Scan, in 1 of 9 fits (N = 7): E.",
+        "Scan, in 1 of 9 fits (N = 6): NA",
+        "Scan, in 2 of 9 fits, found something else. scores.csv has all.",
+    ]
+    write_csv(tmp_path / "scores", fits.drop(columns="finding"))
+    assert grouped(tmp_path / "scores") == []
+
+
+@pytest.mark.parametrize("paper_exhibits", [None, True, False])
+def test_a_cohort_shows_them_once_in_either_form(folder, paper_exhibits):
+    cohort = {"name": "d", "source": "demo", "paper_exhibits": paper_exhibits}
+    plan = Plan({"slides": {"cohorts": [cohort], "models": ["scan"]}})
+    assert plan.report.target().count("texts/findings_slides_d.txt") == 1

@@ -1,0 +1,149 @@
+"""Encoders by name against their makers' recipes, and checkpoints that do not fit."""
+
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from timm.layers import SwiGLUPacked
+from torchvision import transforms
+
+from bagbench.config import encoding
+from bagbench.config.root import check_config
+from bagbench.io.errors import InputError
+from bagbench.wsi.encoder import Encoder
+from bagbench.wsi.weights import save_encoder
+from tests.support.files import TISSUE, bag, painted, write_tiff
+from tests.support.runs import run
+
+pytestmark = pytest.mark.usefixtures("empty_folder")
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OPTIMUS = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
+GATED = {"mlp_layer": SwiGLUPacked, "act_layer": torch.nn.SiLU}
+GIANT = {"embed_dim": 1536, "num_heads": 24, "mlp_ratio": 2.66667 * 2}
+VIRCHOW = {**GATED, "mlp_ratio": 5.3375, "global_pool": ""}
+BILINEAR, BICUBIC = transforms.InterpolationMode.BILINEAR, transforms.InterpolationMode.BICUBIC
+# Architecture, arguments, resizing, normalisation, and the first patch token to average.
+RECIPES = {
+    "UNI": ("vit_large_patch16_224", {}, (224, BILINEAR), IMAGENET, None),
+    "hf-hub:MahmoodLab/UNI2-h": (
+        "vit_giant_patch14_224",
+        {**GATED, **GIANT, "no_embed_class": True, "reg_tokens": 8},
+        (224, BILINEAR),
+        IMAGENET,
+        None,
+    ),
+    "virchow": ("vit_huge_patch14_224", VIRCHOW, (224, BICUBIC), IMAGENET, 1),
+    "Virchow2": ("vit_huge_patch14_224", {**VIRCHOW, "reg_tokens": 4}, (224, BICUBIC), IMAGENET, 5),
+    "Prov-GigaPath": (
+        "vit_giant_patch14_dinov2",
+        {**GIANT, "patch_size": 16},
+        (256, BICUBIC),
+        IMAGENET,
+        None,
+    ),
+    "H-optimus-0": ("vit_giant_patch14_reg4_dinov2", {}, (224, BILINEAR), OPTIMUS, None),
+}
+PIXELS = (
+    np.random.default_rng(0)
+    .integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
+    .repeat(4, 1)
+    .repeat(4, 2)
+)
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    monkeypatch.setattr(
+        socket.socket, "connect", lambda *_: pytest.fail("it reached for the network")
+    )
+
+
+def stored(**settings):
+    save_encoder("e.safetensors", encoding.Encoder(**settings))
+    return Encoder("e.safetensors", torch.device("cpu"))
+
+
+def checkpoint(architecture, **arguments):
+    """With layer scales that matter, as trained ones do."""
+    torch.manual_seed(0)
+    network = timm.create_model(architecture, **arguments).eval()
+    for name, weights in network.named_parameters():
+        if name.endswith(("gamma", "token")):
+            weights.detach().uniform_(0.5, 1.5)
+    torch.save(network.state_dict(), "w.bin")
+    return network
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_named_encoder_matches_its_recipe(name):
+    architecture, arguments, resize, normalisation, first = RECIPES[name]
+    network = checkpoint(
+        architecture, img_size=224, init_values=1e-5, num_classes=0, depth=1, **arguments
+    )
+    steps = transforms.Resize(*resize), transforms.CenterCrop(224), transforms.ToTensor()
+    prepare = transforms.Compose([*steps, transforms.Normalize(*normalisation)])
+    with torch.no_grad():
+        theirs = network(prepare(Image.fromarray(PIXELS[0]))[None])
+    theirs = torch.cat([theirs[:, 0], theirs[:, first:].mean(1)], 1) if first else theirs
+    ours = stored(name=name, weights="w.bin", options={"depth": 1})(PIXELS)
+    assert torch.cosine_similarity(theirs, torch.tensor(ours)) > 0.9999
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
+def test_a_deeper_resnet_does_not_pass_for_a_shallower():
+    checkpoint("resnet34")
+    with pytest.raises(InputError, match=r"w\.bin.*have no place in it \(layer1\.2"):
+        stored(name="resnet18", weights="w.bin", truncate=True)
+    assert stored(name="resnet34", weights="w.bin", truncate=True)(PIXELS).shape == (1, 256)
+
+
+def test_local_weights_of_a_vit_are_not_fed_by_timms_guess():
+    checkpoint("vit_tiny_patch16_224", num_classes=0)
+    with pytest.raises(InputError, match=r"Set `encoder\.mean` and `encoder\.std`"):
+        stored(name="vit_tiny_patch16_224", weights="w.bin")
+
+
+def test_layer_scales_and_the_normalisation_are_asked_for_and_recorded():
+    network = checkpoint("test_vit", init_values=1.0, num_classes=0)
+    with pytest.raises(
+        InputError, match=r"no place in it \(blocks\.0\.ls1\.gamma.*encoder\.options"
+    ):
+        stored(name="test_vit", weights="w.bin")
+    given = {"name": "test_vit", "weights": "w.bin", "options": {"init_values": 1.0}}
+    with pytest.raises(InputError, match=r"Set `encoder\.mean` and `encoder\.std`"):
+        stored(**given)
+    plain, both = (stored(**given, mean=[0] * 3, std=[1] * 3, pool=p) for p in (None, "token+mean"))
+    pixels = PIXELS[:, :160, :160]
+    tokens = network.forward_features(torch.tensor(pixels).permute(0, 3, 1, 2) / 255).detach()
+    np.testing.assert_allclose(
+        both(pixels), torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1), atol=1e-4
+    )
+    assert plain.identity != both.identity
+
+
+def test_a_function_of_ones_own_encodes_one_cohort_and_its_bags_say_so(config):
+    Path("own_encoder.py").write_text(
+        "from torch import nn\n"
+        "def build(side):\n"
+        "    return nn.Sequential(nn.AdaptiveAvgPool2d(side), nn.Flatten())\n"
+    )
+    write_tiff("a", painted(256, (TISSUE, 0, 0, 256, 256)), (4, 4))
+    own = {"name": "own_encoder:build", "options": {"side": 1}}
+    with pytest.raises(InputError, match="Give `mean` and `std`"):
+        check_config(config("slides", encoder=own))
+    settings = config(
+        "slides",
+        {"tiling": {"size": 64, "mpp": 4}},
+        encoder=own | {"mean": [0] * 3, "std": [1] * 3},
+    )
+    settings["slides"]["cohorts"].append({"name": "usual", "source": "slides", "path": "in"})
+    jobs = run(settings, ["slides/c/slides.csv", "slides/usual/slides.csv"])[1]
+    assert sum(job.name.startswith("fetch") for job in jobs) == 2
+    np.testing.assert_allclose(bag("a").features * 255, [TISSUE] * 16, atol=0.05)
+    made = bag("a").settings["network"]
+    assert (made["options"], made["std"], bool(made["code"])) == ({"side": 1}, [1, 1, 1], True)
