@@ -13,7 +13,7 @@ from tests.support.runs import COLD, QUICK_TO_END, ROOT
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("finished_run", "input_fixtures", "releases", "slide_fixtures")
+    for name in ("releases", "finished_run", "input_fixtures", "slide_fixtures")
 ]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)

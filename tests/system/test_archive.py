@@ -11,6 +11,8 @@ import pytest
 import torch
 import yaml
 
+from bagbench.io.digests import sha256
+from bagbench.runtime.records import Records
 from tests.support.runs import run_in
 from tests.system.conftest import ROOT, contents, planned_jobs
 
@@ -94,6 +96,10 @@ def test_verify_lists_each_difference_beyond_the_tolerance(baseline, finished, s
     file = finished / "results/small/slides/lung/scores.csv"
     scores = pd.read_csv(file)
     scores.assign(ece=scores["ece"] + 0.05, auroc=scores["auroc"] - 0.005).to_csv(file, index=False)
+    records, job = Records(finished / "results/small"), "summarise_slides/lung"
+    record = records.of_job(job)  # as if its job had come to these numbers
+    record["outputs"]["slides/lung/scores.csv"] = sha256(file)
+    records.write(job, record)
     assert verify(0.01).returncode != 0
     (found,) = pd.read_csv(finished / "results/small/verification.csv").itertuples()
     assert (found.row, found.column) == ("model=clam, fold=0, seed=0", "ece")

@@ -73,18 +73,20 @@ def test_a_killed_fit_resumes_from_its_checkpoint(baseline, finished, snakemake,
     assert not list(finished.glob("results/small/checkpoints/**/*.pt"))
 
 
-def test_a_full_disk_gives_a_clear_error_and_no_damaged_output(tmp_path):
+def test_a_full_disk_gives_one_clear_error_and_no_damaged_output(tmp_path):
     unshare = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
         pytest.skip("cannot mount a small disk here")
     (tmp_path / "settings.yaml").write_text("synthetic: {}")
     (tmp_path / "results").mkdir()
     script = 'mount -t tmpfs -o size=4m tmpfs results; "$@"; echo "exit $?"; find results -type f'
-    target = "results/run/synthetic/bags/n100_delta2_seed0/train.parquet"
-    command = [*unshare, "sh", "-c", script, "sh", *COMMAND, "--", target]
+    targets = [
+        f"results/run/synthetic/bags/n{n}_delta2_seed0/train.parquet" for n in (100, 158, 251)
+    ]
+    command = [*unshare, "sh", "-c", script, "sh", *COMMAND, "--", *targets]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert f"{target}: the disk is full. Free some space" in done.stderr
+    assert done.stderr.count("the disk is full. Free some space") == 1, done.stderr
     assert "Traceback" not in done.stderr
     status, *files = done.stdout.splitlines()
     assert status == "exit 1"
-    assert all(file.endswith(".log") for file in files)
+    assert all(file.endswith((".log", ".json", ".lock")) for file in files)

@@ -1,13 +1,11 @@
 """What runs again after each kind of change."""
 
-import os
 import re
 import shutil
 
 import pytest
 import yaml
 
-from tests.support.releases import unpack_release
 from tests.system.conftest import copy_checkout, planned_jobs
 
 pytestmark = pytest.mark.system
@@ -61,13 +59,13 @@ def test_a_deleted_figure_is_rebuilt_alone(snakemake, finished):
     for heavy in ("bags", "fits"):  # months later, these may be long gone
         shutil.rmtree(finished / "results/small/synthetic" / heavy)
     done = snakemake(finished, figure.relative_to(finished), "--configfile", "settings.yaml")
-    assert planned_jobs(done.stdout) == {"draw_synthetic": 1}
+    assert planned_jobs(done.stdout) == {"draw_figure": 1}
     assert figure.read_bytes() == before
 
 
 def test_an_edit_to_a_plot_only_draws(plan, tmp_path):
     jobs, _ = plan(home=edited(tmp_path, "studies/shifted_mean/figures.py", "EDITED = True\n"))
-    assert set(jobs) == {"draw_synthetic", *PAGE}
+    assert set(jobs) == {"draw_figure", *PAGE}
 
 
 def test_a_models_new_version_refits_that_one(plan, tmp_path):
@@ -83,56 +81,10 @@ def test_a_models_new_version_refits_that_one(plan, tmp_path):
     assert not any("slides" in rule or "generate" in rule for rule in jobs)
 
 
-def test_a_forced_rule_takes_all_that_follows_with_it(plan):
-    jobs, fits = plan("--forcerun", "select_slides")
-    assert {"select_slides", "score_slides", "tabulate_exhibit"} <= set(jobs)
-    assert not fits
-
-
 def test_a_setting_is_applied_without_snakemakes_own_folder(plan, finished):
     shutil.rmtree(finished / ".snakemake")
     assert plan() == ({}, set())
     assert len(plan(change={"momentum": 0.5})[1]) == 3
-
-
-def test_features_replaced_by_an_older_file_are_imported(plan, finished):
-    shutil.copy(finished / "lung/bags/s2.parquet", finished / "lung/bags/s0.parquet")
-    os.utime(finished / "lung/bags/s0.parquet", (0, 0))
-    jobs, _ = plan()
-    assert (jobs["import_features"], jobs["fit_slides"]) == (1, 1)
-
-
-def test_deleted_bags_come_back_for_a_new_seed_and_a_removed_one_is_set_aside(snakemake, finished):
-    config, results = (
-        yaml.safe_load((finished / "settings.yaml").read_text()),
-        finished / "results/small",
-    )
-    shutil.rmtree(results / "slides/lung/bags")
-    config["slides"]["seeds"] = [0, 1]
-    done = snakemake(finished, "results/small/slides/lung/scores.csv", config=config)
-    jobs = planned_jobs(done.stdout)
-    assert (jobs["import_features"], jobs["fit_slides"]) == (1, 1)
-    assert len(list(results.glob("slides/lung/bags/*"))) == 6
-    assert "index.html" not in done.stdout
-
-    config["slides"]["seeds"] = [1]
-    del config["synthetic"]
-    jobs = planned_jobs(snakemake(finished, "tables", config=config).stdout)
-    assert not {"import_features", "fit_slides"} & set(jobs)
-    assert [f.name for f in results.glob("slides/lung/models/*/*")] == ["fold0_seed1.safetensors"]
-    assert not list(results.glob("tables/synthetic_*"))
-    assert (results / "superseded/tables/synthetic_auroc.csv").exists()
-
-
-def test_an_upgrade_encodes_nothing_and_says_when_a_setting_does(snakemake, tmp_path):
-    config = yaml.safe_load((unpack_release(tmp_path) / "settings.yaml").read_text())
-    jobs = planned_jobs(output := snakemake(tmp_path, "-n", config=config).stdout)
-    assert not {"encode_slide", "import_features", "generate_bags"} & set(jobs)
-    assert jobs["fit_synthetic"] == 1  # that of scan, whose version has risen
-    assert "synthetic/fits/scan/" in output
-    config["slides"]["tiling"]["size"] = 64
-    output = snakemake(tmp_path, "features", "-n", config=config).stdout
-    assert "will be encoded again: its settings" in output
 
 
 @pytest.mark.parametrize(

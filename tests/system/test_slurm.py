@@ -55,7 +55,7 @@ def test_both_studies_run_on_slurm(baseline, snakemake, tmp_path):
     completed = [job["Comment"] for job in fits if job["JobState"] == "COMPLETED"]
     assert len(set(completed)) == len(completed) == 4  # two cells of Max, and smAP's and CLAM's
 
-    assert sum("rule_import_" in job["Comment"] for job in jobs) == 1
+    assert not [job for job in jobs if "rule_import_" in job["Comment"]]
 
     first, second = (job for job in fits if job["Comment"] == cancelled["Comment"])
     assert (first["JobState"], second["JobState"]) == ("CANCELLED", "COMPLETED")

@@ -2,7 +2,7 @@
 
 Run it with that release, and never again with a later one:
 
-    PYTHONPATH=RELEASE/src python -m tests.migrations.released.make_v2 tests/migrations/released/v2.zip
+    PYTHONPATH=RELEASE/src python -m tests.migrations.released.make_v2 v2.zip
 """
 
 import sys
