@@ -1,4 +1,6 @@
 # A run's check, its export as an archive, and its comparison with another's.
+# `results` are all of figures/, tables/ and texts/, and the scores, predictions.csv, slides.csv and
+# heatmaps of each study and cohort.
 
 
 rule check:
@@ -15,7 +17,7 @@ rule check:
 
 
 rule describe_cohorts:
-    """Write the short form of that, for the page."""
+    """Say in short how the inputs were read, for the page."""
     input:
         settings=settings_file(checks.describe_cohorts),
     output:
@@ -86,7 +88,7 @@ rule compare_archives:
 
 
 rule verify:
-    """Report that comparison. It has no output, so it reports every time."""
+    """Report the comparison of two archives. It has no output, so it reports every time."""
     input:
         differences="<results>/verification.csv",
         coverage="<results>/compared.csv",

@@ -81,7 +81,7 @@ rule draw_check:
 
 
 rule draw_contact_sheet:
-    """Set a few of those pictures side by side."""
+    """Set a few slides' check pictures side by side."""
     input:
         slides="<results>/slides/{cohort}/slides.csv",
         checks=each("<results>/slides/{cohort}/checks/{slide}.jpg", features.checked),

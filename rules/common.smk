@@ -1,10 +1,13 @@
 # What all rules share. The plan answers their questions about the config, through these functions:
 #
-#   settings_file(f)   The job's settings as an input file, which is rewritten when they change.
-#   each(pattern, f)   An input for each row that f gives, such as each slide or each grid cell.
-#   undated(f, inputs) Inputs whose dates alone do not rerun the job whose settings f gives.
-#   estimated(f)       The memory and run time to ask a cluster for.
-#   ask(f)             Whatever f answers for the job's wildcards.
+#   settings_file(f)    The job's settings as an input file, which is rewritten when they change.
+#   each(pattern, f)    An input for each row that f gives. A row fills in what the job's own
+#                       wildcards do not, as {"fold": 0, "seed": 1} does. An f named `if_…` gives
+#                       one row or none, so its input is optional.
+#   undated(f, inputs)  Inputs whose dates alone do not rerun the job whose settings f gives.
+#   estimated(f)        The memory and run time to ask a cluster for.
+#   ask(f)              Whatever f answers for the job's wildcards.
+#   target(name)        The files behind one of the Snakefile's named targets.
 
 from bagbench.plan.resources import reading, scoring
 from bagbench.plan.wildcards import one_of
@@ -23,12 +26,21 @@ ENV = "../envs/bagbench.yaml"
 THREADS = plan.settings.fit.threads
 
 # A slide's files. Their `owner` is the cohort itself, or the one that it names in `bags_of`.
+#
+#   Source                  Bags and thumbnails           Patch labels and outlines
+#   slides, CAMELYON, demo  encode_slide                  label_patches
+#   features                import_bag or import_table    label_patches
+#   patches, pcam           assemble_bags, compose_bags   the same job
+#
+# Features have no thumbnails. For patches and pcam, `each` gives the folder in place of its files.
 BAG = "<results>/slides/{owner}/bags/{slide}.parquet"
 THUMBNAIL = "<results>/slides/{owner}/thumbnails/{slide}.jpg"
 PATCH_LABELS = "<results>/slides/{owner}/patch_labels/{slide}.parquet"
 OUTLINES = "<results>/slides/{owner}/outlines/{slide}.geojson"
 GENERATED = "<results>/slides/{cohort}/generated/{file}"
-ENCODER = "<results>/{folder}encoder.safetensors"  # the study's, or in the cohort's own folder
+
+# `folder` is empty for the output of fetch_weights, or slides/<cohort>/ for fetch_cohort_weights.
+ENCODER = "<results>/{folder}encoder.safetensors"
 
 
 pathvars:

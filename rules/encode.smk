@@ -55,7 +55,7 @@ rule fetch_weights:
 
 
 rule fetch_cohort_weights:
-    """The same for a cohort that has an encoder of its own."""
+    """Store the weights of a cohort's own encoder."""
     input:
         settings=settings_file(features.fetch_cohort_weights),
     output:

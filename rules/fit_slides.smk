@@ -1,5 +1,6 @@
 # From a cohort's bags to each model's predictions. Fits depend on the bags through the roster,
-# since planning hundreds of fits of hundreds of inputs each would take minutes.
+# since planning hundreds of fits of hundreds of inputs each would take minutes. `bags_to_restore`
+# is empty, unless bags have been deleted since the roster was made.
 
 
 rule list_training_slides:
@@ -53,7 +54,7 @@ rule fit_slides:
     """Train one grid cell of a model on one fold."""
     input:
         roster="<results>/slides/{cohort}/folds/roster.parquet",
-        deleted=each(BAG, slides.deleted_bags),
+        bags_to_restore=each(BAG, slides.deleted_bags),
         fold="<results>/slides/{cohort}/folds/fold{fold}.parquet",
         truth=each("<results>/slides/{cohort}/measures/truth.parquet", slides.if_supervised),
         settings=settings_file(slides.fit_slides),
@@ -76,7 +77,7 @@ rule select_slides:
     """Choose a model's cell on the validation part, and predict that part and the test part."""
     input:
         roster="<results>/slides/{cohort}/folds/roster.parquet",
-        deleted=each(BAG, slides.deleted_bags),
+        bags_to_restore=each(BAG, slides.deleted_bags),
         fold="<results>/slides/{cohort}/folds/fold{fold}.parquet",
         description="<results>/slides/{cohort}/folds/description.parquet",
         histories=each(

@@ -50,7 +50,7 @@ rule select_synthetic:
 
 
 rule select_assumptions:
-    """The same for a test of the MIL assumption, which scores the training bags too."""
+    """Choose a cell for a test of the MIL assumption, and predict its training and test bags."""
     input:
         histories=each(
             "<results>/gap/assumptions/fits/{model}/{dataset}/{cells}/history.parquet",

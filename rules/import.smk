@@ -21,7 +21,7 @@ rule import_bag:
 for table, names in features.tables.items():
 
     rule:
-        """Import all the bags of a table of instances, which is so read once."""
+        """Import all the bags of a table of instances, so that it is read once."""
         name:
             f"import_table_{table}"
         input:

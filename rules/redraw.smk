@@ -1,4 +1,5 @@
-# With `redraw`, an archive stands in for every rule that needs data or weights.
+# With `redraw`, an archive stands in for every rule that needs data or weights. Only
+# report.smk runs after it. An archive from before answer.csv gets that file from answer_cohort.
 
 
 ruleorder: unpack_archive > answer_cohort

@@ -1,7 +1,12 @@
-# What a run shows. Each study lists its figures, tables and texts in its `exhibits.py`, with the
-# inputs of each. Those are small results alone: the CSV files, facts.json and examples.parquet
-# directly under <results>/<study>/ or <results>/slides/<cohort>/, a cohort's slides.csv among them,
-# slides/comparisons.csv, a synthetic study's draws.parquet, or the CSV of another table.
+# What a run shows. Each study's `exhibits.py` lists its figures, tables and texts, with the inputs
+# of each. They read small results alone, which are the outputs of these rules:
+#
+#   Synthetic   score_synthetic, bootstrap_synthetic, score_assumptions, score_replicates,
+#               gather_handcrafted, pick_examples
+#   Slides      list_splits, summarise_slides, list_predictions, answer_cohort, list_training,
+#               gather_learning_curve, score_posteriors, compare_cohorts, pick_example_slides
+#
+# One table reads other tables: the verdicts of several cohorts.
 
 IN_REPORT = {
     "caption": "caption.rst",
@@ -109,7 +114,7 @@ rule write_config:
 
 
 rule write_index:
-    """Put every figure, table and text on one page."""
+    """Put everything in figures/, tables/ and texts/ on one page."""
     input:
         exhibits=each("<results>/{file}", exhibits.shown),
         config="<results>/config.yaml",

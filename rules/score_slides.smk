@@ -95,7 +95,7 @@ rule score_sizes:
     """Choose and score a model's fits on fewer training patients."""
     input:
         roster="<results>/slides/{cohort}/folds/roster.parquet",
-        deleted=each(BAG, slides.deleted_bags),
+        bags_to_restore=each(BAG, slides.deleted_bags),
         folds=each("<results>/slides/{cohort}/folds/fold{fold}.parquet", slides.smaller_runs),
         histories=each(
             "<results>/slides/{cohort}/fits/{model}/fold{fold}_seed{seed}/{cell}/history.parquet",
@@ -120,7 +120,7 @@ rule score_sizes:
 
 
 rule gather_learning_curve:
-    """Join those scores with the ones on all patients."""
+    """Join the scores on fewer patients with those on all."""
     input:
         smaller=each(
             "<results>/slides/{cohort}/measures/{model}/sizes.csv", slides.models_with_sizes

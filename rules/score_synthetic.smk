@@ -101,7 +101,7 @@ rule score_handcrafted:
 
 
 rule gather_handcrafted:
-    """Join those scores."""
+    """Join the handcrafted models' scores of all block sizes."""
     input:
         panels=each("<results>/synthetic/handcrafted/r{r}.csv", synthetic.handcrafted_blocks),
         settings=settings_file(synthetic.gather_handcrafted),

@@ -125,6 +125,14 @@ def test_deleted_bags_are_made_again_only_for_a_new_fit(finished):
     assert not counts(finished)
 
 
+def test_a_setting_is_applied_through_deleted_bags_and_fits(finished):
+    for folder in ("bags", "fits"):
+        shutil.rmtree(OUT / "synthetic" / folder)
+    assert not counts(finished)
+    finished["synthetic"]["data"]["sigma"] = 2
+    assert {"generate_bags", "fit_synthetic", "score_synthetic"} <= counts(finished).keys()
+
+
 def test_a_stale_file_that_is_dated_in_the_future_is_refused(finished):
     os.utime(OUT / FIT / "weights.safetensors", (time.time() + 9999,) * 2)
     assert "fit_synthetic" not in counts(finished)

@@ -81,11 +81,12 @@ def _set_aside(root: Path, aside: Path) -> None:
     date = clock.stat().st_mtime - 2  # by the disk's clock, and before any settings file
     for file in [f for f in aside.parent.rglob("*.json") if not f.is_relative_to(aside)]:
         name, record = _name(file, aside.parent), dict[str, Any]()
-        with suppress(ValueError, TypeError):
+        with suppress(OSError, ValueError, TypeError):
             record = dict(json.loads(file.read_bytes()))
         if record.get("version") not in _CHECKS:
             continue
-        if not any(re.fullmatch(pattern, name) for _, pattern in _KEPT.values()):
+        is_whole = record.keys() >= {"inputs", "sources", "outputs", "environment"}
+        if not (is_whole and any(re.fullmatch(pattern, name) for _, pattern in _KEPT.values())):
             file.unlink()
             continue
         for output in record["outputs"]:

@@ -20,7 +20,7 @@ _LEFT_OUT: dict[str, list[tuple[str, object]]] = {  # where they had these value
 
 
 def is_kept(old: Earlier) -> bool | str:
-    if old.record["key"] not in _keys(old):
+    if old.record.get("key") not in _keys(old):
         return False
     if old.rule in _RAISED and _has_twins(old):
         return "the last release took slides with equal features for different patients"
