@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: run figures test test-system lint bench install
+.PHONY: run figures test test-system lint bench dag install
 
 run: install
 	$(BIN)/snakemake --cores all
@@ -26,7 +26,7 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/snakemake --lint
 
-# Close other programs first. docs/performance.md explains the tables.
+# Close other programs first. docs/results/performance.md explains the tables.
 bench: install
 	$(BIN)/python -m benchmarks.synthetic_training
 	$(BIN)/python -m benchmarks.scaling
@@ -36,6 +36,13 @@ bench: install
 	$(BIN)/python -m benchmarks.large_bag
 	$(BIN)/python -m benchmarks.auto_cost
 	$(BIN)/python -m benchmarks.importing
+
+# Redraws the README's picture from the demo's rule graph. It needs Graphviz.
+dag: install
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(BIN)/snakemake --directory "$$scratch" --rulegraph dot > "$$scratch/all.dot" && \
+	$(BIN)/python docs/draw_dag.py < "$$scratch/all.dot" > "$$scratch/main.dot" && \
+	tred "$$scratch/main.dot" | dot -Tsvg -o docs/images/dag.svg
 
 install: .venv/.installed
 

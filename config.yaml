@@ -1,5 +1,5 @@
 # The demo: the papers' data settings and every model, at a budget that two cores can pay.
-# It applies only when no --configfile is given. docs/settings.md lists every setting.
+# It applies only when no --configfile is given. docs/reference/settings.md lists every setting.
 
 name: demo # outputs go under results/demo/
 
@@ -42,7 +42,7 @@ synthetic:
 
 slides:
   cohorts:
-    # Generated slides, laid out like CAMELYON16. For your own, see docs/slides.md.
+    # Generated slides, laid out like CAMELYON16. For your own, see docs/how-to/encode-slides.md.
     - {name: demo, source: demo, demo_slides: 48, demo_lesions: subtle}
   encoder: {name: resnet50.a1_in1k}
   tiling: {size: 128, mpp: 0.5} # 64 µm a patch, as in the paper, at a quarter of the pixels

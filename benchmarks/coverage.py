@@ -3,7 +3,7 @@
     python -m benchmarks.coverage [--runs 600] [--jobs 2] [--seed 0]
 
 Simulated patients go through the workflow's own splits, choice of model and intervals. Eight ridge
-regressions stand in for the models. docs/intervals.md has the table and the method.
+regressions stand in for the models. docs/results/intervals.md has the table and the method.
 """
 
 import argparse

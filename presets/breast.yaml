@@ -1,6 +1,6 @@
 # The slide study on real slides that come as labelled tiles: invasive ductal carcinoma of the
-# breast. Put the tiles in data/breast, or change the one `path` below. docs/tiles.md has the
-# layouts, and docs/real-tissue.md the results.
+# breast. Put the tiles in data/breast, or change the one `path` below.
+# docs/reference/tiles.md has the layouts, and docs/results/real-tissue.md the results.
 
 name: breast
 

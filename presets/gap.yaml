@@ -1,5 +1,5 @@
 # The gap benchmark: how near does each model come to the Bayes estimator, and with how many bags?
-# docs/benchmark.md explains the generators and the leaderboard.
+# docs/reference/benchmark.md explains the generators and the leaderboard.
 
 name: gap
 

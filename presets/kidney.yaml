@@ -1,5 +1,5 @@
 # Three questions of one set of bags: TCGA's kidney cancers, as the features that Chen et al.
-# published with HIPT. Set the two paths. docs/tutorial.md walks through it.
+# published with HIPT. Set the two paths. docs/tutorials/kidney.md walks through it.
 
 name: kidney
 

@@ -1,5 +1,5 @@
 # One leaderboard: every generator of the gap benchmark, and every real set of the other presets.
-# Set the paths; a cohort whose path is null is skipped. docs/results.md has our run.
+# Set the paths; a cohort whose path is null is skipped. docs/results/benchmark.md has our run.
 
 name: leaderboard
 

@@ -1,5 +1,5 @@
 # The published experiments in full, with a GPU job for each model, data set and grid cell.
-# Whatever is left out takes the published value: see docs/settings.md.
+# Whatever is left out takes the published value: see docs/reference/settings.md.
 
 name: paper
 

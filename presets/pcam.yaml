@@ -1,6 +1,6 @@
 # Both papers' questions on real tissue: bags composed from PatchCamelyon's CAMELYON16 patches.
-# Put your copy in data/pcam, or change the one `path` below. docs/tiles.md has the layouts, and
-# docs/real-tissue.md the results.
+# Put your copy in data/pcam, or change the one `path` below.
+# docs/reference/tiles.md has the layouts, and docs/results/real-tissue.md the results.
 
 name: pcam
 

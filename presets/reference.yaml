@@ -1,5 +1,5 @@
 # The first paper's experiment, as far as two cores pay for it. results/reference.zip holds its
-# outcome, and docs/results.md reads it. Whatever is left out takes the published value.
+# outcome, and docs/results/synthetic.md reads it. Whatever is left out takes the published value.
 
 name: reference
 

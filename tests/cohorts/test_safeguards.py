@@ -139,8 +139,8 @@ def test_weights_left_from_an_earlier_config_join_no_ensemble(tmp_path):
 
 def test_a_users_model_is_chosen_on_slides(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    Path("slide_model.py").write_text(readme.split("```python")[1].split("```")[0])
+    page = (ROOT / "docs/tutorials/own-model.md").read_text(encoding="utf-8")
+    Path("slide_model.py").write_text(page.split("```python")[1].split("```")[0])
     name, bags = "slide_model:LogSumExp", LoadedBags.of(planted([4] * 4))
     adam.fit(ModelSpec(name), bags, bags, [{"lr": 0.1}], Adam(epochs=1), 0, task=TWO_CLASSES).write(
         "h", "w"

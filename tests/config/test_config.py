@@ -99,4 +99,4 @@ def test_the_resolved_config_means_what_the_original_did():
 def test_the_settings_page_is_current():
     page = settings_page()
     assert "| None" not in page, "a setting has no description"
-    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == page
+    assert (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8") == page

@@ -1,4 +1,4 @@
-"""The README's own model, through a tiny real run of the gap benchmark."""
+"""The tutorial's own model, through a tiny real run of the gap benchmark."""
 
 import re
 from pathlib import Path
@@ -8,12 +8,12 @@ import pytest
 import yaml
 from sklearn.metrics import roc_auc_score
 
-README = Path(__file__).parents[2] / "README.md"
+PAGE = Path(__file__).parents[2] / "docs/tutorials/own-model.md"
 OWN = "my_model:LogSumExp"
 
 
 def block(language, marker):
-    blocks = re.findall(rf"```{language}\n(.*?)```", README.read_text(encoding="utf-8"), re.S)
+    blocks = re.findall(rf"```{language}\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.S)
     (found,) = [text for text in blocks if marker in text]
     return found
 

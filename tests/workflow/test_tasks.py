@@ -217,7 +217,8 @@ def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
     for name, features in zip(bags.ids, np.split(bags.features, 30), strict=True):
         torch.save(torch.tensor(features), f"pt_files/{name}.pt")
     pd.DataFrame({"slide_id": bags.ids, "subtype": labels["classes"]}).to_csv("clinical.csv")
-    code, names = (ROOT / "docs/python.md").read_text().split("```python")[1].split("```")[0], {}
+    page = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
+    code, names = page.split("```python")[1].split("```")[0], {}
     exec(code, names)
     assert len(code.strip().splitlines()) <= 10
     assert len(names["patches"]) == 9 * len(names["predictions"]) == 54

@@ -1,7 +1,8 @@
-"""A cohort's scores with their intervals, from resamples of its groups. docs/intervals.md has why.
+"""A cohort's scores with their intervals, from resamples of its groups.
 
 Percentiles of the resamples are too narrow for small folds, and have no width at a perfect score.
 So the resamples give only a standard error, and the interval is built on that.
+docs/reference/intervals.md has the method.
 """
 
 import math

@@ -18,7 +18,9 @@ from filelock import BaseFileLock, FileLock, Timeout
 from bagbench.io.errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
-_OTHER_BUILD = "Install another build of torch: see Older drivers and cards in docs/cluster.md."
+_OTHER_BUILD = (
+    "Install another build of torch: see Older drivers and cards in docs/how-to/cluster.md."
+)
 
 _log = logging.getLogger(__name__)
 _held: list[BaseFileLock] = []  # until the process ends, however it ends
