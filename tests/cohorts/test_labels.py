@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bagbench.cohorts import sheet
-from bagbench.cohorts.split_files import read_splits
+from bagbench.cohorts.split_files import read_splits, split_files
 from bagbench.io.errors import InputError
 
 FILES = ["s/001.svs", "s/deep/1e5.TIF", "s/café.ndpi"]
@@ -167,11 +167,11 @@ def test_groups_and_overrides_are_checked_against_the_cohort(cohort):
 def test_each_layout_of_a_split_gives_the_same_parts(tmp_path, text):
     for name in ("splits_10.csv", "splits_2.csv", "splits_2_bool.csv", "splits_2_descriptor.csv"):
         (tmp_path / name).write_text(text)
-    splits = read_splits(str(tmp_path), ["001", "1e5", "2", "3"])
-    assert [split.name for split in splits] == ["splits_2", "splits_10"]
-    assert (splits[0].train, splits[0].val, splits[0].test) == (["001", "1e5"], ["2"], ["3"])
+    assert [file.stem for file in split_files(str(tmp_path))] == ["splits_2", "splits_10"]
+    first, second = read_splits(str(tmp_path), ["001", "1e5", "2", "3"])
+    assert first == second == {"train": ["001", "1e5"], "val": ["2"], "test": ["3"]}
 
 
 def test_the_real_ragged_split(real_data):
     (split,) = read_splits(str(real_data / "camelyon16/transmil_fold0.csv"), [])
-    assert (len(split.train), len(split.val), len(split.test)) == (216, 54, 129)
+    assert [len(split[part]) for part in ("train", "val", "test")] == [216, 54, 129]

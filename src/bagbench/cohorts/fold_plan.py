@@ -79,7 +79,7 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
         ids = [slide.id for slide in (*inventory.slides, *inventory.missing)]
         files = read_splits(cohort.splits, ids)[: study.folds if is_counted else None]
         remarks += _check_listed(files, cohort, inventory, split.missing)
-        given = [{part: sorted(getattr(file, part)) for part in PARTS} for file in files]
+        given = [{part: sorted(file[part]) for part in PARTS} for file in files]
         recipes = [Recipe(cohort.name, split, i, given=g, **shared) for i, g in enumerate(given)]
         kind = f"{len(files)} given splits" if len(files) > 1 else "1 given split"
     else:
@@ -142,7 +142,7 @@ def _check_patients(members: Sequence[Member], cohort: Cohort) -> None:
 def _check_listed(
     files: Sequence[UserSplit], cohort: Cohort, inventory: Inventory, missing: str
 ) -> list[str]:
-    listed = {slide for file in files for part in PARTS for slide in getattr(file, part)}
+    listed = {slide for file in files for part in PARTS for slide in file[part]}
     labelled = {slide.id for slide in inventory.labelled}
     excused = [*inventory.missing, *(inventory.slides if cohort.task or cohort.bags_of else ())]
     absent = sorted(listed - labelled - {slide.id for slide in excused})

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from bagbench.cohorts.columns import FOLD_COLUMN, ID_COLUMNS
@@ -24,17 +24,12 @@ _PARTS = {
     "val": ("val", "valid", "validation"),
     "test": ("test", "testing"),
 }
-_PART_OF = {word: part for part, words in _PARTS.items() for word in words}
+PART_OF = {word: part for part, words in _PARTS.items() for word in words}
 _PART_COLUMNS = ("split", "part", "set", "subset")
 _TRUTH = {"true": True, "false": False}
 
-
-@dataclass(frozen=True)
-class UserSplit:
-    name: str
-    train: list[str]
-    val: list[str]  # may be empty
-    test: list[str]
+UserSplit = dict[str, list[str]]
+"""The ids in each part. Those of `val` may be none."""
 
 
 def split_files(path: str) -> list[Path]:
@@ -67,22 +62,22 @@ def read_splits(path: str, known_ids: Iterable[str]) -> list[UserSplit]:
         for part in ("train", "test"):
             if not parts[part]:
                 raise InputError(f"{file}: no slide is in the {part} part. List some.")
-        splits.append(UserSplit(file.stem, **parts))
+        splits.append(parts)
     return splits
 
 
-def _listed(files: Sequence[Path]) -> Iterator[tuple[Path, dict[str, list[str]]]]:
+def _listed(files: Sequence[Path]) -> Iterator[tuple[Path, UserSplit]]:
     """Files such as `train_0.csv` and `test_0.csv`, which each list one part, make one split.
 
     A part whose file has no number, such as a lone `test.csv`, serves each split that lacks it.
     """
-    by_part: dict[Path, dict[str, dict[str, list[str]]]] = defaultdict(lambda: defaultdict(dict))
+    by_part: dict[Path, dict[str, UserSplit]] = defaultdict(lambda: defaultdict(dict))
     for file in files:
         words = re.findall(r"[a-z]+|\d+", file.stem.casefold())
-        named = [_PART_OF[word] for word in words if word in _PART_OF]
+        named = [PART_OF[word] for word in words if word in PART_OF]
         splits = _in_file(file, named[0] if len(named) == 1 else None)
         if len(named) == len(splits) == 1 and set(splits[0]) == {*named}:
-            by_part[file.parent]["_".join(w for w in words if w not in _PART_OF)] |= splits[0]
+            by_part[file.parent]["_".join(w for w in words if w not in PART_OF)] |= splits[0]
         else:
             yield from ((file, split) for split in splits)
     for folder, found in by_part.items():
@@ -92,12 +87,12 @@ def _listed(files: Sequence[Path]) -> Iterator[tuple[Path, dict[str, list[str]]]
         yield from ((folder / name, common | parts) for name, parts in found.items())
 
 
-def _in_file(file: Path, part: str | None) -> list[dict[str, list[str]]]:
+def _in_file(file: Path, part: str | None) -> list[UserSplit]:
     """`part` is the one that the file is named after."""
     rows = next(read_sheets(file)) if part else []
     if part and all(len(row.cells) == 1 for row in rows):
         has_header = bool(rows) and (
-            _has_ids(key := column_keys(rows[0].cells)) or key[0] in _PART_OF
+            _has_ids(key := column_keys(rows[0].cells)) or key[0] in PART_OF
         )
         return [{part: [row.cells[0] for row in rows[has_header:]]}]
     tests = [lambda names: _is_wide(names) or _is_long(names), *([_has_ids] if part else [])]
@@ -145,7 +140,7 @@ def _part_columns(names: list[str]) -> list[int]:
     return sorted(folds, key=lambda column: int(names[column].lstrip("fold_")))
 
 
-def _wide_parts(table: Table) -> dict[str, list[str]]:
+def _wide_parts(table: Table) -> UserSplit:
     parts = {}
     for part, choices in _PARTS.items():
         column = find_column(table.names, choices)
@@ -157,10 +152,10 @@ def _wide_parts(table: Table) -> dict[str, list[str]]:
     return parts
 
 
-def _long_parts(table: Table, column: int) -> dict[str, list[str]]:
+def _long_parts(table: Table, column: int) -> UserSplit:
     slide, parts = find_column(table.names, ID_COLUMNS), defaultdict(list)
     for row in (row for row in table.rows if row.cell(column)):
-        part = _PART_OF.get(column_key(row.cell(column)))
+        part = PART_OF.get(column_key(row.cell(column)))
         if part is None or not row.cell(slide):
             raise InputError(
                 f"{table.name}, row {row.number}: '{row.cell(slide)}' is in the part "

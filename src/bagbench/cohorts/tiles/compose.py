@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bagbench.cohorts.splits import PARTS
 from bagbench.config.cohorts import Compose
 from bagbench.io.errors import InputError, some
 
-_PARTS = ("train", "val", "test")
 _SHUFFLING = 3  # a random stream beside the parts' own
 
 
@@ -22,7 +22,7 @@ class ComposedBag(NamedTuple):
 
 def bag_labels(settings: Compose) -> Iterator[ComposedBag]:
     """Every second bag has a lesion. The control shuffles only training and validation labels."""
-    for index, part in enumerate(_PARTS):
+    for index, part in enumerate(PARTS):
         labels = tumour = np.arange(getattr(settings, part)) % 2
         if settings.shuffle_labels and part != "test":
             generator = np.random.default_rng([settings.seed, _SHUFFLING, index])
@@ -37,7 +37,7 @@ def require_enough(pool: str, counts: Mapping[tuple[str, int | None], int], of: 
     needs = {0: ("normal", of.side**2), 1: ("tumour", of.lesion[1] ** 2)}
     short = [
         f"{part} has {counts.get((part, label), 0)} {name} patches, and a bag needs {needed}"
-        for part in _PARTS
+        for part in PARTS
         for label, (name, needed) in needs.items()
         if counts.get((part, label), 0) < needed
     ]
@@ -50,7 +50,7 @@ def require_enough(pool: str, counts: Mapping[tuple[str, int | None], int], of: 
 
 def apart(pool: str, patches: pd.DataFrame, settings: Compose) -> dict[str, str]:
     """Why each patch that repeats another's pixels is left out. The later part keeps its copy."""
-    later = patches.sort_values("part", key=lambda parts: -parts.map(_PARTS.index), kind="stable")
+    later = patches.sort_values("part", key=lambda parts: -parts.map(PARTS.index), kind="stable")
     kept = later.groupby("pixels")[["patch", "part"]].transform("first")
     copies = later[later["patch"] != kept["patch"]]
     shared = copies[copies["part"] != kept["part"][copies.index]]
@@ -78,7 +78,7 @@ def compose(pool: str, patches: pd.DataFrame, settings: Compose, step: int) -> p
     side, rows = settings.side, []
     for bag in bag_labels(settings):
         number = int(bag.id.rpartition("_")[2])
-        generator = np.random.default_rng([settings.seed, _PARTS.index(bag.part), number])
+        generator = np.random.default_rng([settings.seed, PARTS.index(bag.part), number])
         grid = generator.choice(drawn_from[bag.part, 0], (side, side), replace=False)
         labels = np.zeros((side, side), int)
         if bag.tumour:

@@ -12,6 +12,7 @@ from typing import Any
 from bagbench.cohorts.files import IdMatcher
 from bagbench.cohorts.inventory import LESIONS, Inventory, Slide, Source
 from bagbench.cohorts.labels import match_entries, read_labels
+from bagbench.cohorts.split_files import PART_OF
 from bagbench.cohorts.tiles.compose import bag_labels, require_enough
 from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, Listed, Opener, list_files, opening
 from bagbench.cohorts.tiles.pool import Tile, TileCohort
@@ -23,11 +24,6 @@ MPP = 0.972
 
 _HDF5 = re.compile(r"(?:.*_)?(train|valid|val|test)_([xy])\.(?:h5|hdf5)(?:\.gz)?", re.IGNORECASE)
 _TABLE = "train_labels.csv"
-_PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _CLASSES = {"0": 0, "no_tumor": 0, "no_tumor_tissue": 0, "1": 1, "has_tumor_tissue": 1}
 _SHARES = {"val": 0.1, "test": 0.2}  # of the training patches, for a part that the copy lacks
 _ROWS_TOGETHER = 512
@@ -82,7 +78,7 @@ def _from_hdf5(root: str, arrays: Sequence[Listed]) -> Iterator[Tile]:
     found: dict[str, dict[str, Listed]] = defaultdict(dict)
     for file in sorted(arrays, key=lambda file: is_packed(file.source), reverse=True):
         part, kind = _HDF5.findall(file.name.name)[0]
-        pair = found[_PARTS[part.lower()]]
+        pair = found[PART_OF[part.lower()]]
         if (other := pair.get(kind.lower())) and not _is_copy(file, other):
             raise InputError(
                 f"{other.source} and {file.source} could both be the {part} part's `{kind}`. Move "
@@ -163,7 +159,7 @@ def _from_folders(pictures: Sequence[Listed], warnings: list[str]) -> list[Tile]
             continue
         # From the part's folder on, so that a name is the same whatever zip or folder holds it.
         steps = file.name.parts
-        starts = [index for index, step in enumerate(steps) if step.lower() in _PARTS] or [0]
+        starts = [index for index, step in enumerate(steps) if step.lower() in PART_OF] or [0]
         part, name = _part_of(file), "/".join(steps[starts[-1] :])
         if tiles.get(name, file).checksum != file.checksum:
             name = str(file.name)
@@ -177,7 +173,7 @@ def _from_folders(pictures: Sequence[Listed], warnings: list[str]) -> list[Tile]
 
 
 def _part_of(file: Listed) -> str:
-    named = (_PARTS.get(folder.lower()) for folder in reversed(file.name.parent.parts))
+    named = (PART_OF.get(folder.lower()) for folder in reversed(file.name.parent.parts))
     return next(filter(None, named), "train")
 
 
