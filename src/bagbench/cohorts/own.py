@@ -21,7 +21,7 @@ from bagbench.cohorts.files import (
 )
 from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.labels import Entry, Labels, match_entries
-from bagbench.cohorts.patients import Patients, find_patients
+from bagbench.cohorts.patients import find_patients
 from bagbench.cohorts.sheet import file_of
 from bagbench.config.cohorts import Cohort
 from bagbench.io.errors import some
@@ -73,7 +73,8 @@ def own_inventory(
     entries = {name: listed.get(name, Entry(0, name, "")) for name in sorted({*chosen, *listed})}
     column = labels.headers.get(cohort.kind.roles[0][0], "label")
     problems += _placeholders(reading, cells, cohort.real_values, f"{table}, `{column}`")
-    (patients, warnings), caseless = _patients(cohort, entries, labels.headers, table, problems)
+    warnings: list[str] = []
+    patients, caseless = _patients(cohort, entries, labels.headers, table, problems, warnings)
     outlines = _outlines(annotations, chosen, problems, warnings)
 
     slides, idle = [], []
@@ -171,21 +172,20 @@ def _patients(
     headers: Mapping[str, str],
     table: str,
     problems: list[str],
-) -> tuple[Patients, frozenset[str]]:
+    warnings: list[str],
+) -> tuple[dict[str, str], frozenset[str]]:
     """Each slide's patient, and the slides whose patient is not given."""
-    written, named = (
-        {name: entry.case_id for name, entry in entries.items()},
-        cohort.columns.case_id,
-    )
+    written = {name: entry.case_id for name, entry in entries.items()}
+    named = cohort.columns.case_id
     are_own = named == "slide_id" or headers.get("case_id", "") == headers.get("slide_id")
     silent = {name for name, case in written.items() if not case and not are_own}
     repeats_ids = not named and all(case in ("", name) for name, case in written.items())
     if repeats_ids or (are_own and cohort.unit == "slide"):  # as in an earlier slides.csv
         written = dict.fromkeys(written, "")
-    found = find_patients(written)
-    caseless = frozenset(silent - found.of_slide.keys())
+    found = find_patients(written, warnings)
+    caseless = frozenset(silent - found.keys())
     rows = sorted((entry for entry in entries.values() if entry.row), key=lambda entry: entry.row)
-    if (empty := [str(e.row) for e in rows if e.id in caseless]) and found.of_slide:
+    if (empty := [str(e.row) for e in rows if e.id in caseless]) and found:
         alike = [e.label == above.label != "" for above, e in pairwise(rows) if e.id in caseless]
         if len(alike) == len(empty) > 2 and all(alike) and any(written.values()):
             problems.append(
@@ -193,7 +193,7 @@ def _patients(
                 "row above, as when cells were merged. Fill in every row, with the slide's own id "
                 "where its patient is unknown."
             )
-        found.warnings.append(
+        warnings.append(
             f"{table}: the case is empty in row {', '.join(empty)}, so each such slide counts as "
             "a patient of its own."
         )

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from bagbench.io.text import fold
 
@@ -11,11 +10,6 @@ from bagbench.io.text import fold
 _BARCODE = re.compile(
     r"(TCGA-\w{2}-\w{4}|C3[LN]-\d{5}|GTEX-\w{4,5})(?=[-._])|patient_\d{3}(?=_node_)", re.IGNORECASE
 )
-
-
-class Patients(NamedTuple):
-    of_slide: dict[str, str]  # for the slides whose patient is known
-    warnings: list[str]
 
 
 def patient_key(case: str) -> str:
@@ -27,19 +21,17 @@ def barcode_of(slide: str) -> str:
     return found[0] if (found := _BARCODE.match(slide)) else ""
 
 
-def find_patients(written: Mapping[str, str]) -> Patients:
-    """From each slide's case as it is written, or else from its id."""
+def find_patients(written: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
+    """The patients that are known: from a slide's case as it is written, or else from its id."""
     coded = {slide: code for slide in written if not written[slide] and (code := barcode_of(slide))}
     cases = {slide: case for slide, case in {**written, **coded}.items() if case}
     samples = {case: code for case in cases.values() if (code := barcode_of(case))}
-    if pooled := len(samples) > len(set(samples.values())):
+    if len(samples) > len(set(samples.values())):
         cases = {slide: samples.get(case, case) for slide, case in cases.items()}
+        warnings.append("the cases are barcodes of samples, so each is cut to its patient's part.")
     spellings = defaultdict[str, dict[str, None]](dict)
     for case in cases.values():
         spellings[patient_key(case)][case] = None
-    warnings = []
-    if pooled:
-        warnings.append("the cases are barcodes of samples, so each is cut to its patient's part.")
     if coded:
         slide, code = next(iter(coded.items()))
         warnings.append(
@@ -51,4 +43,4 @@ def find_patients(written: Mapping[str, str]) -> Patients:
             f"these are taken as one patient each: {'; '.join(twice)}. If they are two, rename one."
         )
     first = {key: next(iter(names)) for key, names in spellings.items()}
-    return Patients({slide: first[patient_key(case)] for slide, case in cases.items()}, warnings)
+    return {slide: first[patient_key(case)] for slide, case in cases.items()}
