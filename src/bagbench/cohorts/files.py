@@ -5,8 +5,7 @@ import re
 import unicodedata
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from bagbench.cohorts.inventory import Source
@@ -84,8 +83,9 @@ def find_outlines(files: Iterable[Source]) -> dict[str, list[Source]]:
         if suffix_of(file) in OUTLINE_SUFFIXES:
             loose[id_of(file.path)].append(file)
         elif suffix_of(file) == ".zip":
-            for member in _members(file.path):
-                if suffix_of(member) in OUTLINE_SUFFIXES:
+            for name in (info.filename for info in zip_members(file.path)):
+                member = Source(file.path, name)
+                if suffix_of(member) in OUTLINE_SUFFIXES and is_visible(PurePosixPath(name).name):
                     zipped[id_of(str(member))].append(member)
     return {**zipped, **loose}
 
@@ -144,16 +144,9 @@ def is_visible(name: str) -> bool:
     return not name.startswith((".", "~$", "__MACOSX"))
 
 
-@contextmanager
-def reading_zip(path: str) -> Iterator[zipfile.ZipFile]:
+def zip_members(path: str) -> list[zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(path) as archive:
-            yield archive
+            return archive.infolist()
     except (zipfile.BadZipFile, OSError) as error:
         raise InputError(f"{path}: cannot be read as a zip ({error}). Copy it again.") from None
-
-
-def _members(path: str) -> list[Source]:
-    with reading_zip(path) as archive:
-        names = archive.namelist()
-    return [Source(path, name) for name in names if is_visible(PurePosixPath(name).name)]

@@ -31,9 +31,9 @@ if TYPE_CHECKING:
 
 def unpack(source: Source, path: StrPath) -> None:
     """Write a gzipped or zipped HDF5 file out plain."""
-    with atomic_path(path) as partial, partial.open("wb") as target, opening() as opener:
+    with atomic_path(path) as partial, partial.open("wb") as target:
         try:
-            with opener(source) as packed:
+            with source.open() as packed:
                 gzipped = str(source).lower().endswith(".gz")
                 shutil.copyfileobj(gzip.open(packed) if gzipped else packed, target)  # noqa: SIM115
         except (gzip.BadGzipFile, EOFError, zipfile.BadZipFile, zlib.error) as error:

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from PIL import Image
 
-from bagbench.cohorts.files import is_visible, reading_zip, walk
+from bagbench.cohorts.files import is_visible, walk, zip_members
 from bagbench.cohorts.inventory import Source
 from bagbench.io.atomic import write_text
 from bagbench.io.digests import MEMORY
@@ -86,9 +86,7 @@ def read_tile(source: Source, opener: Opener) -> Image.Image | None:
 
 
 def _members(path: str, folder: PurePosixPath, suffixes: tuple[str, ...]) -> Iterator[Listed]:
-    with reading_zip(path) as archive:
-        members = archive.infolist()
-    for member in members:
+    for member in zip_members(path):
         name = PurePosixPath(member.filename.replace("\\", "/"))
         if name.name.lower().endswith(suffixes) and all(map(is_visible, name.parts)):
             inside = folder.parent if name.parts[0] == folder.name else folder

@@ -9,12 +9,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from bagbench.cohorts.files import IdMatcher
 from bagbench.cohorts.inventory import LESIONS, Inventory, Slide, Source
 from bagbench.cohorts.labels import match_entries, read_labels
 from bagbench.cohorts.split_files import PART_OF
 from bagbench.cohorts.tiles.compose import bag_labels, require_enough
-from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, Listed, Opener, list_files, opening
+from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, Listed, list_files
 from bagbench.cohorts.tiles.pool import Tile, TileCohort
 from bagbench.config.cohorts import PcamCohort
 from bagbench.io.errors import InputError, refuse_all, some
@@ -64,13 +63,15 @@ def _pool(root: str, labels: str | None, borrow: bool) -> tuple[list[Tile], list
             f"{root}: there are no labelled patches here. Give PatchCamelyon's HDF5 files, "
             f"Kaggle's TIFFs with {_TABLE}, or pictures in folders such as train/0 and train/1."
         )
-    if not borrow and (lacking := sorted(_SHARES.keys() - {tile.part for tile in tiles})[::-1]):
+    present = {tile.part for tile in tiles}
+    lacking = {part: share for part, share in _SHARES.items() if part not in present}
+    if lacking and not borrow:
         raise InputError(
             f"{root}: this copy has no labelled {' or '.join(lacking)} part. Patches that stood in "
             "for one would share slides with the training patches, which flatters the scores. Give "
             "a copy with PatchCamelyon's three parts, or accept that with `borrow_patches: true`."
         )
-    return _with_all_parts(tiles, warnings), warnings
+    return _with_borrowed(tiles, lacking, warnings) if lacking else tiles, warnings
 
 
 def _from_hdf5(root: str, arrays: Sequence[Listed]) -> Iterator[Tile]:
@@ -85,18 +86,17 @@ def _from_hdf5(root: str, arrays: Sequence[Listed]) -> Iterator[Tile]:
                 f"one out of {root}."
             )
         pair[kind.lower()] = file
-    with opening() as opener:
-        for part, pair in sorted(found.items()):
-            if len(pair) < 2:
-                (file,) = pair.values()
-                raise InputError(
-                    f"{file.source}: each part needs an _x file of patches and a _y file of "
-                    f"labels. Put the other under {root}."
-                )
-            x, labels = pair["x"], _read_labels(pair["y"].source, opener)
-            for row, label in enumerate(labels):
-                names = f"{part}/{row}", f"{part}/{row // _ROWS_TOGETHER}"
-                yield Tile(*names, x.source, x.checksum, label, part, row, len(labels))
+    for part, pair in sorted(found.items()):
+        if len(pair) < 2:
+            (file,) = pair.values()
+            raise InputError(
+                f"{file.source}: each part needs an _x file of patches and a _y file of "
+                f"labels. Put the other under {root}."
+            )
+        x, labels = pair["x"], _read_labels(pair["y"].source)
+        for row, label in enumerate(labels):
+            names = f"{part}/{row}", f"{part}/{row // _ROWS_TOGETHER}"
+            yield Tile(*names, x.source, x.checksum, label, part, row, len(labels))
 
 
 def _is_copy(one: Listed, other: Listed) -> bool:
@@ -109,11 +109,11 @@ def is_packed(source: Source) -> bool:
     return source.member is not None or source.path.lower().endswith(".gz")
 
 
-def _read_labels(source: Source, opener: Opener) -> list[int]:
+def _read_labels(source: Source) -> list[int]:
     import h5py  # slow to import, and only this layout needs it
 
     try:
-        with opener(source) as file:
+        with source.open() as file:
             content = file.read()
         unpacked = gzip.decompress(content) if str(source).lower().endswith(".gz") else content
         with h5py.File(BytesIO(unpacked)) as arrays:
@@ -138,12 +138,11 @@ def _from_table(
             "folder in which each has its own."
         )
     entries = match_entries(read_labels([table], problems).entries, by_id, str(table), problems)
-    tiles, match = [], IdMatcher(by_id)
+    tiles = []
     for name, entry in sorted(entries.items()):
         if (label := _CLASSES.get(class_key(entry.label))) is None:
             problems.append(f"{table}, row {entry.row}: '{entry.label}' is no label. Write 0 or 1.")
-        elif match(name):
-            file = by_id[name]
+        elif file := by_id.get(name):
             tiles.append(Tile(name, name, file.source, file.checksum, label, _part_of(file)))
     if absent := sorted(entries.keys() - by_id.keys()):
         warnings.append(f"{len(absent)} patches of {table} have no picture: {some(absent)}.")
@@ -177,12 +176,8 @@ def _part_of(file: Listed) -> str:
     return next(filter(None, named), "train")
 
 
-def _with_all_parts(tiles: list[Tile], warnings: list[str]) -> list[Tile]:
+def _with_borrowed(tiles: list[Tile], lacking: dict[str, float], warnings: list[str]) -> list[Tile]:
     """A part that the copy lacks is drawn from the training patches, by a hash of their ids."""
-    present = {tile.part for tile in tiles}
-    lacking = {part: share for part, share in _SHARES.items() if part not in present}
-    if not lacking:
-        return tiles
     shares = " and ".join(f"{share:.0%} for {part}" for part, share in lacking.items())
     warnings.append(
         f"this copy has no labelled {' or '.join(lacking)} part, so training patches are set "
