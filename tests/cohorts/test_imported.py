@@ -10,7 +10,7 @@ import torch
 
 from bagbench.bags.store import Bags, read_bags, write_bags
 from bagbench.cohorts.imported.arrays import read_features
-from bagbench.cohorts.imported.bags import import_bag
+from bagbench.cohorts.imported.bags import Placing, import_bag
 from bagbench.cohorts.imported.layouts import companion
 from bagbench.cohorts.imported.table import InstanceTable
 from bagbench.cohorts.listing import list_slides
@@ -39,7 +39,7 @@ def imported(found):
     paths = {slide.id: f"out/bags/{encode(slide.id)}.parquet" for slide in found.slides}
     for slide in found.slides:
         read = partial(read_features, slide.file.path, companion(slide.file.path, "coords"))
-        import_bag(paths[slide.id], slide.id, read)
+        import_bag(paths[slide.id], slide.id, read, Placing())
     return [read_bags(path) for path in paths.values()]
 
 

@@ -123,13 +123,15 @@ def _to_table(bags: Bags, schema: pa.Schema) -> pa.Table:
 
 
 def read_header(path: StrPath) -> Header:
-    with _opened(path) as (file, details, width):
+    with open_parquet(path, "bags") as (file, details):
+        width = _width(path, file)
         return Header(file.metadata.num_rows, width, details["step"], details["settings"])
 
 
 def read_bags(path: StrPath, features: bool = True) -> Bags:
     """Read a bag file. With `features=False` the features have width 0, and the read is quick."""
-    with _opened(path) as (file, details, width):
+    with open_parquet(path, "bags") as (file, details):
+        width = _width(path, file)
         others = [name for name in file.schema_arrow.names if name != "features"]
         table = file.read(others, use_threads=False)
         if len(table) != file.metadata.num_rows:
@@ -158,13 +160,6 @@ def read_bags(path: StrPath, features: bool = True) -> Bags:
         instance_labels=column("instance_label"),
         settings=details["settings"],
     )
-
-
-@contextmanager
-def _opened(path: StrPath) -> Iterator[tuple[pq.ParquetFile, dict[str, Any], int]]:
-    """The file, its stamp and its width."""
-    with open_parquet(path, "bags") as (file, details):
-        yield file, details, _width(path, file)
 
 
 def _width(path: StrPath, file: pq.ParquetFile) -> int:

@@ -26,12 +26,10 @@ class Placing:
     mpp: float | None = None
 
 
-def import_bag(
-    path: StrPath, slide: str, read: Callable[[], Imported], placing: Placing | None = None
-) -> None:
+def import_bag(path: StrPath, slide: str, read: Callable[[], Imported], placing: Placing) -> None:
     """Write what `read` returns as a bag, or a bag of no rows that says what is wrong with it."""
     try:
-        write_bags(path, as_bag(slide, read(), placing or Placing()))
+        write_bags(path, as_bag(slide, read(), placing))
     except BadSlideError as error:
         write_bad_bag(path, str(error))
 

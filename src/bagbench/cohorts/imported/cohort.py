@@ -107,10 +107,6 @@ def _files_labels(files: Mapping[str, list[Source]], problems: list[str]) -> Lab
     ):
         entries = [Entry(1, slide, folder) for slide, folder in folders.items()]
         return Labels(entries, interpretation=["Each slide's label is the name of its folder."])
-    return Labels(_torchmil_labels(files, problems))
-
-
-def _torchmil_labels(files: Mapping[str, list[Source]], problems: list[str]) -> list[Entry]:
     entries = []
     for slide, sources in files.items():
         if file := companion(sources[0].path, "labels"):
@@ -118,7 +114,7 @@ def _torchmil_labels(files: Mapping[str, list[Source]], problems: list[str]) -> 
                 entries.append(Entry(1, slide, str(np.asarray(read_npy(file)).item())))
             except (BadSlideError, ValueError):
                 problems.append(f"{file}: it should hold one label. Write it again.")
-    return entries
+    return Labels(entries)
 
 
 def _with_patch_labels(slide: Slide) -> Slide:
