@@ -113,7 +113,7 @@ def test_fractions_equal_those_of_painted_pixels(boxes):
     pixels = np.zeros((72, 72))
     for x, y, side, tumour in sorted(boxes, key=lambda box: (-box[2], not box[3])):
         pixels[y : y + side, x : x + side] = tumour
-    shapes = [Shape("", shapely.box(x, y, x + s, y + s), tumour) for x, y, s, tumour in boxes]
+    shapes = [Shape(shapely.box(x, y, x + s, y + s), tumour) for x, y, s, tumour in boxes]
     expected = pixels.reshape(24, 3, 24, 3).mean(axis=(1, 3)).ravel()
     np.testing.assert_allclose(tumour_fractions(resolve(shapes), grid(24, 3), 3), expected)
 
@@ -144,7 +144,7 @@ def test_the_real_camelyon17_outlines(real_data):
     assert all(resolve(found).area > 0 for found in shapes.values())
     assert any(not shape.tumour and shape.area.area for shape in shapes["010_node_4"])
     for name in ("015_node_2", "017_node_4"):
-        assert [shape.group for shape in shapes[name] if shape.area.is_empty] == ["None"]
+        assert sum(shape.area.is_empty for shape in shapes[name]) == 1
 
     corners = grid(12, 256) + np.array([94_000, 12_400])
     fractions = tumour_fractions(resolve(shapes["089_node_3"]), corners, 256)

@@ -1,6 +1,5 @@
 """Reads outlines as shapes that are tumour or cut out of it, and counts those it drops."""
 
-import math
 import zipfile
 import zlib
 from collections import Counter
@@ -31,7 +30,6 @@ _GROUPS = {
 
 @dataclass(frozen=True)
 class Shape:
-    group: str
     area: BaseGeometry  # valid; empty for a shape of under three points
     tumour: bool
 
@@ -67,7 +65,7 @@ def read_shapes(
                 remarks[f"ignored in the group '{drawn.group}'"] += 1
                 continue
             if meaning in ("tumour", "cutout") and drawn.rings:
-                shapes.append(Shape(drawn.group, area, meaning == "tumour" and not drawn.negative))
+                shapes.append(Shape(area, meaning == "tumour" and not drawn.negative))
     if unknown:
         raise BadSlideError(
             f"{name} has outlines in unknown groups: {', '.join(map(repr, sorted(unknown)))}. Map "
@@ -131,8 +129,8 @@ def _valid_polygon(rings: Sequence[Any]) -> BaseGeometry:
     """Hand-drawn outlines cross themselves; all that such an outline goes around is inside."""
     if not rings or len(rings[0]) < 3:
         return shapely.Polygon()
-    shell, *holes = [np.asarray(ring, float)[:, :2] for ring in rings if len(ring) >= 3]
-    if not all(math.isfinite(far := np.abs(ring).max()) and far < 1e9 for ring in (shell, *holes)):
+    shell, *holes = [ring for ring in rings if len(ring) >= 3]
+    if not all(np.abs(ring).max() < 1e9 for ring in (shell, *holes)):
         raise ValueError("a coordinate is not finite, or lies outside any slide")
     polygon = shapely.Polygon(shell, holes)
     return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
