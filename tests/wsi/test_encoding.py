@@ -19,14 +19,10 @@ from bagbench.wsi.encode import SlideJob, SlideOutputs, encode_slide
 from bagbench.wsi.encoder import Encoder
 from bagbench.wsi.reader import SlideReader
 from bagbench.wsi.thumbnail import read_thumbnail
-from bagbench.wsi.tissue import Tiling, find_tissue, lay_grid
+from bagbench.wsi.tissue import find_tissue, lay_grid
 from bagbench.wsi.weights import save_encoder
 
 CPU = torch.device("cpu")
-
-
-def tiling(**settings):
-    return Tiling(**encoding.Tiling(**settings).model_dump())
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +46,7 @@ def run(tmp_path, tiny):
     def encode_one(image, encoder=tiny, size=32, scale=2, **job):
         names = ("bag.parquet", "thumbnail.jpg", "tissue.png")
         outputs = SlideOutputs(*(tmp_path / "out" / name for name in names))
-        job = SlideJob("a", tiling(size=size, mpp=scale), **job)
+        job = SlideJob("a", encoding.Tiling(size=size, mpp=scale), **job)
         encode_slide(image, job, outputs, lambda: encoder)
         assert sorted(file.name for file in (tmp_path / "out").iterdir()) == sorted(names)
         return read_bags(outputs.bag)
@@ -123,7 +119,7 @@ def test_a_flat_slide_is_read_in_bounded_pieces(slide, picture, monkeypatch):
     ("mpp", "step"), [(0.226, 256), (0.25, 256), (0.499, 128), (0.125, 512), (0.32, 200)]
 )
 def test_patches_have_one_physical_size(mpp, step):
-    assert tiling().step(mpp) == step
+    assert encoding.Tiling().step(mpp) == step
 
 
 @pytest.mark.parametrize("colour", [(200, 120, 180), (244, 231, 240)], ids=["stained", "pale"])
@@ -131,7 +127,7 @@ def test_a_small_fragment_is_found_and_a_black_border_is_not(slide, picture, col
     image = picture((800, 800), (320, 320, 497, 497), colour, noise=3)  # 0.5 mm² at 4 µm/px
     image = ImageOps.expand(image, 96, (9, 4, 12))
     with SlideReader(slide(image, 4.0, compression="jpeg")) as scan:
-        mask = find_tissue(scan, 4.0, tiling()).mask
+        mask = find_tissue(scan, 4.0, encoding.Tiling()).mask
     corners = lay_grid(mask, 16, 0.5)
     assert (len(corners), corners.min(), corners.max()) == (pytest.approx(121, abs=4), 416, 576)
 

@@ -11,10 +11,10 @@ from PIL import Image
 from pydicom import Dataset
 
 from bagbench.bags.batch import grid_positions
-from bagbench.config import encoding
+from bagbench.config.encoding import Tiling
 from bagbench.wsi.demo.write import write_asap
 from bagbench.wsi.reader import SlideReader
-from bagbench.wsi.tissue import Tiling, find_tissue, lay_grid
+from bagbench.wsi.tissue import find_tissue, lay_grid
 from tests.support.files import (
     TISSUE,
     bag,
@@ -63,7 +63,7 @@ def test_pen_tint_and_faint_tissue_are_remarked_on_and_can_be_mended(listed):
 )
 def test_on_real_slides_the_other_rules_find_much_the_same_tissue(real_data, name, mpp):
     def patches(**settings):
-        tiling = Tiling(**encoding.Tiling(**settings).model_dump())
+        tiling = Tiling(**settings)
         with SlideReader(real_data / f"slides/{name}.svs") as scan:
             found = find_tissue(scan, mpp, tiling)
         assert not found.remarks

@@ -1,5 +1,6 @@
 """Settings of how slides become bags."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
@@ -78,6 +79,13 @@ class Tiling(Section):
     ink: Ink = Field("keep", description="What becomes of green, blue and black pen marks.")
     min_area: NonNegative = Field(0.01, description="Smallest piece of tissue to keep, in mm².")
     min_coverage: Coverage = Field(0.1, description="Share of a patch that must be tissue.")
+
+    def step(self, scan_mpp: float) -> int:
+        """Level-0 pixels that a patch spans. Near a power of two, it is read without resizing."""
+        ratio = self.mpp / scan_mpp
+        native = 2.0 ** round(math.log2(ratio))
+        near = abs(native / ratio - 1) <= self.tolerance
+        return max(1, round(self.size * (native if near else ratio)))
 
 
 class SlideOverride(Section):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bagbench.bags.store import Bags, bag_writer
+from bagbench.config.encoding import Tiling
 from bagbench.io.ahead import map_ahead
 from bagbench.io.atomic import StrPath
 from bagbench.io.digests import sha256
@@ -24,7 +25,7 @@ from bagbench.wsi.faults import BadSlideError
 from bagbench.wsi.formats import true_cause
 from bagbench.wsi.reader import SlideReader
 from bagbench.wsi.thumbnail import Thumbnail, write_thumbnail
-from bagbench.wsi.tissue import Tiling, find_tissue, lay_grid
+from bagbench.wsi.tissue import find_tissue, lay_grid
 
 if TYPE_CHECKING:
     from bagbench.wsi.encoder import Encoder
@@ -107,7 +108,7 @@ def _write_bag(
     settings = {
         "encoder": encoder.identity,
         "scale": f"{tiling.size} px at {tiling.mpp:g} µm/px",
-        "tiling": asdict(tiling),
+        "tiling": tiling.model_dump(),
         "mpp": mpp,
         "dimensions": scan.dimensions,
         "origin": scan.bounds[:2],

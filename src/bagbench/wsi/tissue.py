@@ -1,14 +1,14 @@
 """Finding the tissue on a slide, and covering it with one grid of patches."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from bagbench.config.encoding import Tiling
 from bagbench.wsi import stain
 from bagbench.wsi.faults import MAX_PATCHES, BadSlideError
 from bagbench.wsi.masks import read_mask
@@ -21,26 +21,6 @@ _MASK_MPP = 16.0  # CLAM's 64× down, and its filter sizes at that scale
 _MEDIAN, _CLOSING = 7, 4
 _PEN, _DOUBT = 0.01, 0.2  # shares of the tissue from which a slide gets a remark
 _THUMBNAIL_SIDE = 2048  # pixels, or the mask's own size if that is larger
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """The `tiling` settings of one slide."""
-
-    size: int
-    mpp: float
-    tolerance: float
-    saturation: float | Literal["auto"]
-    min_area: float
-    min_coverage: float
-    ink: str = "keep"
-
-    def step(self, scan_mpp: float) -> int:
-        """Level-0 pixels that a patch spans. Near a power of two, it is read without resizing."""
-        ratio = self.mpp / scan_mpp
-        native = 2.0 ** round(math.log2(ratio))
-        near = abs(native / ratio - 1) <= self.tolerance
-        return max(1, round(self.size * (native if near else ratio)))
 
 
 class Tissue(NamedTuple):
