@@ -9,11 +9,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from bagbench.cohorts.files import IdMatcher
 from bagbench.cohorts.inventory import LESIONS, Inventory, Slide, Source
 from bagbench.cohorts.labels import match_entries, read_labels
+from bagbench.cohorts.split_files import PART_OF
 from bagbench.cohorts.tiles.compose import bag_labels, require_enough
-from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, Listed, Opener, list_files, opening
+from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, Listed, list_files
 from bagbench.cohorts.tiles.pool import Tile, TileCohort
 from bagbench.config.cohorts import PcamCohort
 from bagbench.io.errors import InputError, refuse_all, some
@@ -23,11 +23,6 @@ MPP = 0.972
 
 _HDF5 = re.compile(r"(?:.*_)?(train|valid|val|test)_([xy])\.(?:h5|hdf5)(?:\.gz)?", re.IGNORECASE)
 _TABLE = "train_labels.csv"
-_PARTS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _CLASSES = {"0": 0, "no_tumor": 0, "no_tumor_tissue": 0, "1": 1, "has_tumor_tissue": 1}
 _SHARES = {"val": 0.1, "test": 0.2}  # of the training patches, for a part that the copy lacks
 _ROWS_TOGETHER = 512
@@ -68,13 +63,15 @@ def _pool(root: str, labels: str | None, borrow: bool) -> tuple[list[Tile], list
             f"{root}: there are no labelled patches here. Give PatchCamelyon's HDF5 files, "
             f"Kaggle's TIFFs with {_TABLE}, or pictures in folders such as train/0 and train/1."
         )
-    if not borrow and (lacking := sorted(_SHARES.keys() - {tile.part for tile in tiles})[::-1]):
+    present = {tile.part for tile in tiles}
+    lacking = {part: share for part, share in _SHARES.items() if part not in present}
+    if lacking and not borrow:
         raise InputError(
             f"{root}: this copy has no labelled {' or '.join(lacking)} part. Patches that stood in "
             "for one would share slides with the training patches, which flatters the scores. Give "
             "a copy with PatchCamelyon's three parts, or accept that with `borrow_patches: true`."
         )
-    return _with_all_parts(tiles, warnings), warnings
+    return _with_borrowed(tiles, lacking, warnings) if lacking else tiles, warnings
 
 
 def _from_hdf5(root: str, arrays: Sequence[Listed]) -> Iterator[Tile]:
@@ -82,25 +79,24 @@ def _from_hdf5(root: str, arrays: Sequence[Listed]) -> Iterator[Tile]:
     found: dict[str, dict[str, Listed]] = defaultdict(dict)
     for file in sorted(arrays, key=lambda file: is_packed(file.source), reverse=True):
         part, kind = _HDF5.findall(file.name.name)[0]
-        pair = found[_PARTS[part.lower()]]
+        pair = found[PART_OF[part.lower()]]
         if (other := pair.get(kind.lower())) and not _is_copy(file, other):
             raise InputError(
                 f"{other.source} and {file.source} could both be the {part} part's `{kind}`. Move "
                 f"one out of {root}."
             )
         pair[kind.lower()] = file
-    with opening() as opener:
-        for part, pair in sorted(found.items()):
-            if len(pair) < 2:
-                (file,) = pair.values()
-                raise InputError(
-                    f"{file.source}: each part needs an _x file of patches and a _y file of "
-                    f"labels. Put the other under {root}."
-                )
-            x, labels = pair["x"], _read_labels(pair["y"].source, opener)
-            for row, label in enumerate(labels):
-                names = f"{part}/{row}", f"{part}/{row // _ROWS_TOGETHER}"
-                yield Tile(*names, x.source, x.checksum, label, part, row, len(labels))
+    for part, pair in sorted(found.items()):
+        if len(pair) < 2:
+            (file,) = pair.values()
+            raise InputError(
+                f"{file.source}: each part needs an _x file of patches and a _y file of "
+                f"labels. Put the other under {root}."
+            )
+        x, labels = pair["x"], _read_labels(pair["y"].source)
+        for row, label in enumerate(labels):
+            names = f"{part}/{row}", f"{part}/{row // _ROWS_TOGETHER}"
+            yield Tile(*names, x.source, x.checksum, label, part, row, len(labels))
 
 
 def _is_copy(one: Listed, other: Listed) -> bool:
@@ -113,11 +109,11 @@ def is_packed(source: Source) -> bool:
     return source.member is not None or source.path.lower().endswith(".gz")
 
 
-def _read_labels(source: Source, opener: Opener) -> list[int]:
+def _read_labels(source: Source) -> list[int]:
     import h5py  # slow to import, and only this layout needs it
 
     try:
-        with opener(source) as file:
+        with source.open() as file:
             content = file.read()
         unpacked = gzip.decompress(content) if str(source).lower().endswith(".gz") else content
         with h5py.File(BytesIO(unpacked)) as arrays:
@@ -142,12 +138,11 @@ def _from_table(
             "folder in which each has its own."
         )
     entries = match_entries(read_labels([table], problems).entries, by_id, str(table), problems)
-    tiles, match = [], IdMatcher(by_id)
+    tiles = []
     for name, entry in sorted(entries.items()):
         if (label := _CLASSES.get(class_key(entry.label))) is None:
             problems.append(f"{table}, row {entry.row}: '{entry.label}' is no label. Write 0 or 1.")
-        elif match(name):
-            file = by_id[name]
+        elif file := by_id.get(name):
             tiles.append(Tile(name, name, file.source, file.checksum, label, _part_of(file)))
     if absent := sorted(entries.keys() - by_id.keys()):
         warnings.append(f"{len(absent)} patches of {table} have no picture: {some(absent)}.")
@@ -163,7 +158,7 @@ def _from_folders(pictures: Sequence[Listed], warnings: list[str]) -> list[Tile]
             continue
         # From the part's folder on, so that a name is the same whatever zip or folder holds it.
         steps = file.name.parts
-        starts = [index for index, step in enumerate(steps) if step.lower() in _PARTS] or [0]
+        starts = [index for index, step in enumerate(steps) if step.lower() in PART_OF] or [0]
         part, name = _part_of(file), "/".join(steps[starts[-1] :])
         if tiles.get(name, file).checksum != file.checksum:
             name = str(file.name)
@@ -177,16 +172,12 @@ def _from_folders(pictures: Sequence[Listed], warnings: list[str]) -> list[Tile]
 
 
 def _part_of(file: Listed) -> str:
-    named = (_PARTS.get(folder.lower()) for folder in reversed(file.name.parent.parts))
+    named = (PART_OF.get(folder.lower()) for folder in reversed(file.name.parent.parts))
     return next(filter(None, named), "train")
 
 
-def _with_all_parts(tiles: list[Tile], warnings: list[str]) -> list[Tile]:
+def _with_borrowed(tiles: list[Tile], lacking: dict[str, float], warnings: list[str]) -> list[Tile]:
     """A part that the copy lacks is drawn from the training patches, by a hash of their ids."""
-    present = {tile.part for tile in tiles}
-    lacking = {part: share for part, share in _SHARES.items() if part not in present}
-    if not lacking:
-        return tiles
     shares = " and ".join(f"{share:.0%} for {part}" for part, share in lacking.items())
     warnings.append(
         f"this copy has no labelled {' or '.join(lacking)} part, so training patches are set "
