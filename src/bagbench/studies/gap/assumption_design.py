@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from bagbench.config.gap import ASSUMPTION_TESTS
 from bagbench.config.root import Config
-from bagbench.io.names import encode
 from bagbench.studies.shifted_mean.design import FitPlan
 
 FOLDER = "gap/assumptions"
@@ -42,14 +41,10 @@ class AssumptionPlan(FitPlan):
         return {dataset.name: dataset for dataset in found}
 
     @cached_property
-    def runs(self) -> dict[str, dict[str, Any]]:
-        """What is known of each row of `aurocs.csv` before any job has run, by its predictions."""
+    def runs(self) -> dict[tuple[str, str], dict[str, Any]]:
+        """What is known of each row of `aurocs.csv` before any job has run."""
         return {
-            f"{FOLDER}/predictions/{encode(model)}/{name}.parquet": {
-                "model": model,
-                **vars(dataset),
-                "n_test": self.settings.n_test,
-            }
+            (model, name): {"model": model, **vars(dataset), "n_test": self.settings.n_test}
             for model in self.settings.models
             for name, dataset in self.datasets.items()
         }

@@ -1,6 +1,6 @@
 """The design of a synthetic study: its data sets, and each model's packs of grid cells."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -115,17 +115,6 @@ class SyntheticPlan(FitPlan):
     def _run(self, model: str, data: Dataset) -> dict[str, Any]:
         known = {"model": model, "n": data.n, "delta": data.delta, "seed": data.seed}
         return known | ({} if model == "bayes" else budget(self.training[encode(model)], data.n))
-
-    @staticmethod
-    def predictions(runs: Sequence[Mapping[str, Any]]) -> list[str]:
-        """Each run's file, under the study's folder."""
-        return [
-            f"predictions/bayes/delta{number(run['delta'])}.parquet"
-            if run["model"] == "bayes"
-            else f"predictions/{encode(run['model'])}/"
-            f"{Dataset(run['n'], run['delta'], run['seed']).name}.parquet"
-            for run in runs
-        ]
 
     @property
     def handcrafted_blocks(self) -> list[int]:
