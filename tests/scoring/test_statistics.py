@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from bagbench.metrics import auroc, nll
-from bagbench.scoring.bootstrap import Interval, bootstrap
+from bagbench.scoring.bootstrap import percentile_interval, resampled_auroc
 
 
 @given(st.integers(0, 10_000), st.integers(2, 40), st.sampled_from([0, 1, 6]))
@@ -29,11 +29,8 @@ def test_the_paired_interval_agrees_with_scipy():
     labels = rng.integers(0, 2, 300)
     good = labels + rng.standard_normal(300)
     worse = good + rng.standard_normal(300)
-    draws = [
-        bootstrap(lambda rows, s=scores: auroc(labels[rows], s[rows]), np.arange(300), 2000)
-        for scores in (good, worse)
-    ]
-    ours = Interval.of(draws[0] - draws[1])
+    gaps = resampled_auroc(labels, good, 2000) - resampled_auroc(labels, worse, 2000)
+    _, *ours = percentile_interval(gaps, 0.95)
     theirs = stats.bootstrap(
         (labels, good, worse),
         lambda y, a, b, axis: auroc(y, a) - auroc(y, b),
@@ -42,12 +39,8 @@ def test_the_paired_interval_agrees_with_scipy():
         n_resamples=2000,
         rng=1,
     )
-    assert (ours.low, ours.high) == pytest.approx(tuple(theirs.confidence_interval), abs=0.005)
+    assert ours == pytest.approx(list(theirs.confidence_interval), abs=0.005)
 
 
-def test_a_unit_is_drawn_with_all_its_rows():
-    units = np.array(["b", "a", "b", "c", "b", "a"])
-    counts = bootstrap(lambda rows: np.bincount(rows, minlength=6), units, 50)
-    assert np.array_equal(counts[:, [0, 0, 1]], counts[:, [2, 4, 5]])
-    assert (counts[:, [0, 1, 3]].sum(axis=1) == 3).all()
-    assert counts.max() > 1
+def test_an_interval_that_is_not_defined_stays_so():
+    assert np.isnan(percentile_interval(np.array([np.nan]), 0.95)).all()

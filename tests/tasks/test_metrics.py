@@ -17,7 +17,6 @@ from sksurv.nonparametric import kaplan_meier_estimator, nelson_aalen_estimator
 from sksurv.util import Surv
 
 from bagbench import metrics
-from bagbench.scoring.bootstrap import Interval
 from bagbench.tasks import TWO_CLASSES
 from bagbench.tasks.survival import kaplan_meier
 from tests.scoring.test_slide_scores import scored, store, summarise
@@ -187,7 +186,3 @@ def test_every_interval_holds_its_estimate(tmp_path, quality):
     for name, centre in (("summary", "mean"), ("differences", "difference")):
         rows = tables[name].dropna(subset=centre)
         assert rows[centre].between(rows["low"], rows["high"]).all()
-
-
-def test_an_interval_that_is_not_defined_stays_so():
-    assert np.isnan(Interval.of(np.array([np.nan])).around(0.5).low)

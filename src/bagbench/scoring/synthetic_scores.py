@@ -1,7 +1,6 @@
 """Scores on the shared test set, and each model's distance from the Bayes estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bagbench.io.atomic import StrPath
-from bagbench.metrics import auroc
-from bagbench.scoring.bootstrap import Interval, bootstrap
+from bagbench.scoring.bootstrap import percentile_interval, resampled_auroc
 from bagbench.scoring.posterior_match import MEASURES
 from bagbench.scoring.predictions import read_predictions
 from bagbench.tasks import TWO_CLASSES
@@ -92,7 +90,7 @@ def compare(
         if run["model"] != "bayes":
             key = [run[column] for column in _RUN]
             gaps = bayes[run["delta"]] - _resampled_auroc(path, draws)
-            intervals.append([*key, *asdict(Interval.of(gaps, level)).values()])
+            intervals.append([*key, *percentile_interval(gaps, level)])
             samples += [[*key, gap] for gap in gaps]
     return (
         pd.DataFrame(intervals, columns=[*_RUN, "mean", "low", "high"]).assign(
@@ -104,5 +102,4 @@ def compare(
 
 def _resampled_auroc(path: StrPath, draws: int) -> NDArray[np.float64]:
     frame, _ = read_predictions(path)
-    labels, logits = frame["label"].to_numpy(), frame["logit"].to_numpy()
-    return bootstrap(lambda rows: auroc(labels[rows], logits[rows]), np.arange(len(frame)), draws)
+    return resampled_auroc(frame["label"].to_numpy(), frame["logit"].to_numpy(), draws)

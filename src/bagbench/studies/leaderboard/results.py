@@ -13,7 +13,7 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
 from bagbench.report.facts import Facts
-from bagbench.scoring.bootstrap import Interval
+from bagbench.scoring.bootstrap import percentile_interval
 from bagbench.studies.leaderboard.exhibits import WITHIN
 from bagbench.tasks import TWO_CLASSES, Task
 
@@ -24,8 +24,6 @@ _COLUMNS = [
     *("best_other", "shortfall", "low", "high"),
 ]
 _DIGITS = 12  # scores equal to this many decimals tie, whatever order they were summed in
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,13 @@ class Contest:
         scores = {model: score for model, score in self.scores.items() if model not in ceilings}
         ordered = pd.Series(scores, dtype=float).round(_DIGITS)
         return ordered.sort_values(ascending=False, kind="stable")
+
+    def shortfall(self, model: str, other: str) -> dict[str, Any]:
+        """Few patients can skew the draws past the estimate, so the interval is widened to it."""
+        value = round(self.scores[other] - self.scores[model], _DIGITS)
+        low, high = self.leads[other, model]
+        ends = {"low": np.minimum(low, value), "high": np.maximum(high, value)}
+        return {"best_other": other, "shortfall": value, **ends}
 
 
 class Board:
@@ -95,8 +100,7 @@ class Board:
     def _lead(self, generator: str, n: int, first: str, second: str) -> tuple[float, float]:
         """The paired interval of the first model's AUROC minus the second's."""
         one, other = (0 if m == "bayes" else self._gaps[generator, m, n] for m in (first, second))
-        lead = Interval.of(np.subtract(other, one), self._sweeps[generator]["level"])
-        return lead.low, lead.high
+        return percentile_interval(np.subtract(other, one), self._sweeps[generator]["level"])[1:]
 
     def curves(self) -> pd.DataFrame:
         """A row per generator, model and size, with means over seeds and their spread, `sd`."""
@@ -177,7 +181,9 @@ class Board:
             for model in dict.fromkeys([*ceilings, *scores.index, *field]):
                 row = {**about, "model": model, "competes": model in field, "entrants": len(scores)}
                 if model in contest.scores:
-                    row |= _shortfall(contest, model, [m for m in scores.index if m != model])
+                    row["score"] = contest.scores[model]
+                    if rivals := [rival for rival in scores.index if rival != model]:
+                        row |= contest.shortfall(model, rivals[0])
                 if model in ranks:
                     behind = (ranks[model] - 1) / (len(ranks) - 1) if len(ranks) > 1 else 0.5
                     row |= {"rank": ranks[model], "scaled_rank": 1 + behind * (len(field) - 1)}
@@ -205,16 +211,6 @@ def standings(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows).sort_values(
         order, ascending=[False, True, True, True], ignore_index=True
     )
-
-
-def _shortfall(contest: Contest, model: str, others: Sequence[str]) -> Row:
-    """`others` are its rivals, the best first."""
-    row: Row = {"score": contest.scores[model]}
-    for other in others[:1]:
-        shortfall = round(contest.scores[other] - contest.scores[model], _DIGITS)
-        ends = Interval(shortfall, *contest.leads[other, model]).around(shortfall)
-        row |= {"best_other": other, "shortfall": shortfall, "low": ends.low, "high": ends.high}
-    return row
 
 
 def _on_cohort(
