@@ -18,11 +18,6 @@ _HOLLOW = {"reduced": "Hollow: reduced budget", "modified": "Hollow: modified pr
 _OPEN: dict[str, Any] = {"ls": "", "markerfacecolor": "white", "markersize": 5.5, "zorder": 2.5}
 
 
-def without_smoke(table: pd.DataFrame) -> pd.DataFrame:
-    """A smoke run shows that a model works, and its score would only mislead."""
-    return table[table["budget"] != "smoke"]
-
-
 def draw_nothing(outputs: Sequence[StrPath], numbers: pd.DataFrame, note: str) -> None:
     """In place of a figure that has only smoke runs, so that its files are there all the same."""
     with drawing(outputs, numbers, 0.4, PAGE_WIDTH * 0.6, note) as figure:

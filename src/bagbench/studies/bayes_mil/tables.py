@@ -58,7 +58,7 @@ def table2(**given: Any) -> Table:
 def intervals(**given: Any) -> Table:
     study = Study(**given)
     numbers = study["summary"]
-    cells = _cells(numbers, ["model"], METRICS, lambda row: with_interval(row, "mean", ".3f"))
+    cells = _cells(numbers, ["model"], METRICS, with_interval)
     return _finished(numbers, cells.rename(columns=_heading).reset_index(), study)
 
 

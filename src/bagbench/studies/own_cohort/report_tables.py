@@ -55,12 +55,8 @@ def splits(**files: Any) -> Table:
     results, rows = Results(**files), []
     for (fold, part), slides in results["splits"].groupby(["fold", "part"], sort=False):
         bags = slides.drop_duplicates("case_id") if results.facts.unit == "patient" else slides
-        counts = (
-            len(slides),
-            slides["case_id"].nunique(),
-            results.task.count(bags["label"].tolist()),
-        )
-        rows.append((fold, part, *counts))
+        labels = results.task.count(bags["label"].tolist())
+        rows.append((fold, part, len(slides), slides["case_id"].nunique(), labels))
     numbers = pd.DataFrame(rows, columns=["fold", "part", "slides", "patients", "labels"])
     patients = numbers["patients"].astype(str) + " patients, " if results.facts.has_patients else ""
     text = patients + numbers["slides"].astype(str) + " slides: " + numbers["labels"]

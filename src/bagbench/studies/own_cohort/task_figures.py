@@ -37,18 +37,10 @@ def draw_roc(outputs: Sequence[StrPath], **files: Any) -> None:
     results, frames = Results(**files), []
     task, names = _classes(results)
     for model in results.ranking.index:
-        runs = [
-            run
-            for _, run in results.tests[results.tests["model"] == model].groupby(["fold", "seed"])
-        ]
-        for index, name in names.items():
-            pairs = [
-                (
-                    run["label"] == index,
-                    task.outputs_in(run).reshape(len(run), -1)[:, index - task.has_negatives],
-                )
-                for run in runs
-            ]
+        runs = results.tests[results.tests["model"] == model].groupby(["fold", "seed"])
+        answers = [(run["label"], task.outputs_in(run).reshape(len(run), -1)) for _, run in runs]
+        for column, (index, name) in enumerate(names.items()):
+            pairs = [(labels == index, logits[:, column]) for labels, logits in answers]
             curves = [np.interp(_RATES, *roc_curve(*pair)[:2]) for pair in pairs]
             columns = {"false_positive_rate": _RATES, "true_positive_rate": np.mean(curves, axis=0)}
             area = np.mean([auroc(*pair) for pair in pairs])
@@ -75,16 +67,13 @@ def draw_confusion(outputs: Sequence[StrPath], **files: Any) -> None:
     cells = list(np.ndindex(counts.shape))
     rows = [(names[row], names[column], counts[row, column]) for row, column in cells]
     side = min(7, 1.6 + 0.5 * len(names))
-    with drawing(
-        outputs, pd.DataFrame(rows, columns=["label", "predicted", "bags"]), side, side
-    ) as figure:
+    numbers = pd.DataFrame(rows, columns=["label", "predicted", "bags"])
+    with drawing(outputs, numbers, side, side) as figure:
         axes = figure.subplots()
         axes.imshow(shares, "Blues", vmin=0, vmax=1)
         for cell in cells if len(names) <= 15 else ():
-            text, colour = (
-                f"{counts[cell]}\n{shares[cell]:.0%}",
-                "white" if shares[cell] > 0.55 else "black",
-            )
+            text = f"{counts[cell]}\n{shares[cell]:.0%}"
+            colour = "white" if shares[cell] > 0.55 else "black"
             axes.text(cell[1], cell[0], text, ha="center", va="center", color=colour, fontsize=7)
         axes.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 8 else 0)
         axes.set_yticks(range(len(names)), names)

@@ -8,10 +8,6 @@ from bagbench.report.exhibit import Chapter, Exhibit, reduced_run, within
 from bagbench.studies.shifted_mean.design import FAR, SMOKE_STEPS, SyntheticPlan, describe, in_words
 
 _PAPER = Synthetic()
-_PAPER_SWEEPS: dict[str, dict[str, Any]] = {
-    "n": {"x": "n", "values": _PAPER.size_sweep.n, "fixed": _PAPER.size_sweep.delta},
-    "delta": {"x": "delta", "values": _PAPER.delta_sweep.delta, "fixed": _PAPER.delta_sweep.n},
-}
 
 _HANDCRAFTED = {
     "1": ("Max, Mean and ABMIL", ["max_pred", "mean_pred", "abmil_pred"]),
@@ -20,10 +16,19 @@ _HANDCRAFTED = {
 }
 
 
+def _sweeps(study: Synthetic) -> dict[str, dict[str, Any]]:
+    """By what varies along each: its values, and the value at which the other is held."""
+    sizes, deltas = study.size_sweep, study.delta_sweep
+    return {
+        "n": {"x": "n", "values": sorted(sizes.n), "fixed": sizes.delta},
+        "delta": {"x": "delta", "values": sorted(deltas.delta), "fixed": deltas.n},
+    }
+
+
 def figures(plan: SyntheticPlan) -> list[Exhibit]:
     """A sweep that is off has no figure."""
     study, found = plan.settings, []
-    sizes, deltas = study.size_sweep, study.delta_sweep
+    sizes, deltas, sweeps = study.size_sweep, study.delta_sweep, _sweeps(study)
     spread = " Bands are ±1 s.d. over seeds." if len(study.seeds) > 1 else ""
     on_test = f"on {study.n_test} test bags with R = {study.data.r}"
     interval = (
@@ -35,17 +40,14 @@ def figures(plan: SyntheticPlan) -> list[Exhibit]:
         how = f"shifted_mean.figures.{function}", within("synthetic", *files), rest
         found.append(Exhibit(f"figures/synthetic_{name}", title, caption, *how))
 
-    def add_sweep(name: str, title: str, held: str, published: int, **sweep: Any) -> None:
-        runs = _runs_on(plan, PAPER_MODELS, **sweep)
-        points = "sizes" if sweep["x"] == "n" else "shifts"
-        note = _note(plan, runs, (len(sweep["values"]), published, points))
-        if len(runs) < len({*study.models} & {*PAPER_MODELS}) * len(sweep["values"]) * len(
-            study.seeds
-        ):
+    def add_sweep(name: str, title: str, held: str, x: str) -> None:
+        sweep, theirs = sweeps[x], _sweeps(_PAPER)[x]
+        runs, points = _runs_on(plan, PAPER_MODELS, **sweep), len(sweep["values"])
+        note = _note(plan, runs, (points, len(theirs["values"]), "sizes" if x == "n" else "shifts"))
+        if len(runs) < len({*study.models} & {*PAPER_MODELS}) * points * len(study.seeds):
             note = f"{note} Not every model ran at every point.".strip()
         caption = f"AUROC {on_test} and {held}. Validation bags chose each cell and epoch.{spread}"
         add(name, title, caption + marks(runs), "draw_auroc", "summary.csv", note=note, **sweep)
-        theirs = _PAPER_SWEEPS[sweep["x"]]
         shared = _runs_on(plan, PAPER_MODELS, **theirs)
         if any(run in shared for run in _published(plan) if run in runs):
             add(
@@ -59,11 +61,9 @@ def figures(plan: SyntheticPlan) -> list[Exhibit]:
                 **theirs,
             )
 
-    by_size: dict[str, Any] = {"x": "n", "values": sorted(sizes.n), "fixed": sizes.delta}
-    by_delta: dict[str, Any] = {"x": "delta", "values": sorted(deltas.delta), "fixed": deltas.n}
     if sizes.n:
         title = "Fig. 1: test AUROC against training set size"
-        add_sweep("fig1", title, f"Δ = {sizes.delta:g}", len(_PAPER.size_sweep.n), **by_size)
+        add_sweep("fig1", title, f"Δ = {sizes.delta:g}", "n")
     add(
         "fig2",
         "Fig. 2: a negative and a positive bag",
@@ -75,7 +75,7 @@ def figures(plan: SyntheticPlan) -> list[Exhibit]:
     )
     if deltas.delta:
         title = "Fig. A.1: test AUROC against the shift"
-        add_sweep("figA1", title, f"N = {deltas.n}", len(_PAPER.delta_sweep.delta), **by_delta)
+        add_sweep("figA1", title, f"N = {deltas.n}", "delta")
     for index, (names, models) in _HANDCRAFTED.items() if plan.handcrafted_blocks else ():
         shifts = (len(study.handcrafted.delta), len(_PAPER.handcrafted.delta), "shifts")
         add(
@@ -88,7 +88,7 @@ def figures(plan: SyntheticPlan) -> list[Exhibit]:
             models=models,
             note=_note(plan, points=shifts),
         )
-    if smap := _runs_on(plan, ["smap_pred"], **by_size):
+    if smap := _runs_on(plan, ["smap_pred"], **sweeps["n"]):
         n = max(run["n"] for run in smap)
         run = {"model": "smap_pred", "n": n, "delta": sizes.delta, "seed": study.seeds[0]}
         largest_runs = [run for run in smap if run["n"] == n]
@@ -107,7 +107,7 @@ def figures(plan: SyntheticPlan) -> list[Exhibit]:
             smoke=largest_runs[0]["budget"] == "smoke",
             note=note,
         )
-    sweep = by_size if _runs_on(plan, study.models, **by_size) else by_delta
+    sweep = sweeps["n"] if _runs_on(plan, study.models, **sweeps["n"]) else sweeps["delta"]
     if runs := _runs_on(plan, study.models, **sweep):
         add(
             "gaps",
@@ -131,33 +131,29 @@ def _published(plan: SyntheticPlan) -> list[dict[str, Any]]:
 
 
 def _agreement(plan: SyntheticPlan) -> list[Exhibit]:
-    budgets, found = {run["budget"] for run in _published(plan)}, []
-    if "full" in budgets:
-        found.append(
-            Exhibit(
-                "tables/synthetic_agreement",
-                "Agreement: the median difference from the published values",
-                "Absolute differences in test AUROC from the single runs of Harvey et al., over "
-                "the points of Figs 1 and A.1 that ran here at full budget.",
-                "shifted_mean.agreement.medians",
-                within("synthetic", "summary.csv"),
-            )
-        )
-    if budgets:
-        files = ["summary.csv", "scores.csv", *(["replicates.csv"] if plan.replicates else [])]
-        found.append(
-            Exhibit(
-                "tables/synthetic_far_points",
-                f"Far points: each one over {FAR} from its published value",
-                "Another seed draws other training bags and first weights, and meets the same "
-                "test bags. One more run falls within the range of k such runs with a chance of "
-                "only (k − 1)/(k + 1), so a single “no” is weak evidence of a real difference. "
-                "Replicates enter no curve, verdict or median.",
-                "shifted_mean.agreement.far_points",
-                within("synthetic", *files),
-            )
-        )
-    return found
+    budgets = {run["budget"] for run in _published(plan)}
+    if not budgets:
+        return []
+    medians = Exhibit(
+        "tables/synthetic_agreement",
+        "Agreement: the median difference from the published values",
+        "Absolute differences in test AUROC from the single runs of Harvey et al., over the points "
+        "of Figs 1 and A.1 that ran here at full budget.",
+        "shifted_mean.agreement.medians",
+        within("synthetic", "summary.csv"),
+    )
+    files = ["summary.csv", "scores.csv", *(["replicates.csv"] if plan.replicates else [])]
+    far_points = Exhibit(
+        "tables/synthetic_far_points",
+        f"Far points: each one over {FAR} from its published value",
+        "Another seed draws other training bags and first weights, and meets the same test bags. "
+        "One more run falls within the range of k such runs with a chance of only (k − 1)/(k + 1), "
+        "so a single “no” is weak evidence of a real difference. Replicates enter no curve, "
+        "verdict or median.",
+        "shifted_mean.agreement.far_points",
+        within("synthetic", *files),
+    )
+    return [medians, far_points] if "full" in budgets else [far_points]
 
 
 def _runs_on(

@@ -11,13 +11,7 @@ from bagbench.config.synthetic import PAPER_MODELS
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
-from bagbench.report.curves import (
-    draw_curves,
-    draw_nothing,
-    mark_sizes,
-    shared_legend,
-    without_smoke,
-)
+from bagbench.report.curves import draw_curves, draw_nothing, mark_sizes, shared_legend
 from bagbench.report.style import NOTE_COLOUR, PAGE_WIDTH, drawing, look
 from bagbench.studies.shifted_mean.agreement import paired
 from bagbench.studies.shifted_mean.results import POINT, Results
@@ -37,7 +31,8 @@ def _level(model: str) -> str:
 def _sweep(table: pd.DataFrame, x: str, values: Sequence[float], fixed: float) -> pd.DataFrame:
     """The rows with these `values` of `x`, which is `n` or `delta`, and the other one `fixed`."""
     other = "delta" if x == "n" else "n"
-    return without_smoke(table[table[x].isin(values) & (table[other] == fixed)])
+    trained = table[table["budget"] != "smoke"]  # a smoke run's score would only mislead
+    return trained[trained[x].isin(values) & (trained[other] == fixed)]
 
 
 def _by_level(
