@@ -18,7 +18,7 @@ from torch.distributions import Normal, SigmoidTransform, TransformedDistributio
 from bagbench.bags.batch import Batch, LoadedBags
 from bagbench.models.bayes_mil import gaussian_kl, uncertainties
 from bagbench.models.build import build
-from bagbench.models.crf import smoother
+from bagbench.models.crf import smooth
 from bagbench.models.posteriors import ConcreteLinear, Draws, EnsembleLinear, GaussianLinear
 from bagbench.tasks import TWO_CLASSES
 from tests.support.planted_lesions import SLIDE_MODELS, WIDTH, planted, small
@@ -140,12 +140,12 @@ def test_sparse_smoothing_equals_a_dense_convolution(rows, columns, filled, soft
     batch = Batch(
         both[:, None], torch.tensor([len(order)] * 2), torch.stack([x, y], 1).repeat(2, 1)
     )
-    torch.testing.assert_close(smoother(batch, 0.5, softmax)(both)[: len(order)], expected)
+    torch.testing.assert_close(smooth(batch, both, 0.5, softmax)[: len(order)], expected)
 
 
 def test_smoothing_costs_nothing_for_empty_area():
     places = torch.tensor([[0, 0], [1, 0], [10**8, 10**8]])
-    smoothed = smoother(Batch(torch.ones(3, 1), torch.tensor([3]), places), 0.5)(torch.ones(3))
+    smoothed = smooth(Batch(torch.ones(3, 1), torch.tensor([3]), places), torch.ones(3), 0.5)
     assert smoothed[0] == smoothed[1] > smoothed[2]
 
 
@@ -161,7 +161,7 @@ def test_sdpr_sums_over_every_patch_against_its_own_slides_prior(name):
         losses.append(objective(model, batch))
     mean, log_variance = heard[0][:, 0].T
     if name == "bayes_mil_apcrf":
-        mean = smoother(batch, 0.5)(mean)
+        mean = smooth(batch, mean, 0.5)
     prior = Normal(
         torch.tensor([-5.0] * 5 + [0.0] * 7), torch.tensor([-1.0] * 5 + [3.0] * 7).exp().sqrt()
     )

@@ -53,9 +53,7 @@ def test_steps_and_validation_match_autograd(spec, norm, rows, copies):
     assert fused.covers(network, *parts, TWO_CLASSES)
     ours = FusedTrainer(network, *parts, cells, protocol)
     parts = [replace(part, features=part.features.double()) for part in parts]
-    plain = sgd.PlainTrainer(
-        exact, *parts, sgd.StackedSgd(exact, cells, protocol, TWO_CLASSES), TWO_CLASSES
-    )
+    plain = sgd.PlainTrainer(exact, *parts, sgd.StackedSgd(exact, cells, protocol, TWO_CLASSES))
     plain._targets = plain._targets.double()
     for epoch in sgd.epochs(50, protocol, torch.Generator()):
         seen = [trainer.learn(epoch, lambda: None) for trainer in (ours, plain)]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bagbench.bags.batch import Batch
-from bagbench.models.crf import smoother
+from bagbench.models.crf import smooth
 from bagbench.models.gated import as_aux_loss, gate, trunk, weighted_sum
 from bagbench.models.interface import Output
 from bagbench.models.posteriors import Draws, binary_entropy, uncertain_linear
@@ -97,11 +97,11 @@ class BayesMIL(nn.Module):
         deviation = (log_variance / 2).exp()
 
         if self.crf == "approximate":  # eq. 9
-            mean = smoother(batch, self.sigma, self.softmax)(mean)
+            mean = smooth(batch, mean, self.sigma, self.softmax)
         if self.crf == "sampled":  # eq. 8
             noise = draws.normal(mean[..., None].expand(-1, -1, _CRF_SAMPLES))
             rough = torch.sigmoid(mean[..., None] + deviation[..., None] * noise)
-            attention = smoother(batch, self.sigma, self.softmax)(rough).mean(dim=2)
+            attention = smooth(batch, rough, self.sigma, self.softmax).mean(dim=2)
         else:
             attention = torch.sigmoid(mean + deviation * draws.normal(mean))
 

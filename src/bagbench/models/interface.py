@@ -21,9 +21,7 @@ Level = Literal["pred", "emb"]  # pool the instances' logits, or pool their feat
 class Output:
     """A model's answer for B bags of T instances. A `Stack` adds a last axis of C cells to each."""
 
-    logits: (
-        Tensor  # (B,) the log-odds, the number or the log hazard ratio; (B, K) for K > 2 classes
-    )
+    logits: Tensor  # (B,) log-odds, numbers or log hazard ratios; (B, K) for K > 2 classes
     scores: Tensor | None = None  # (T,) higher where an instance counts for more
     aux_loss: Tensor | None = None  # () added to the bags' mean loss in training
     maps: Mapping[str, Tensor] = field(default_factory=dict)  # (T,) each: other instance values

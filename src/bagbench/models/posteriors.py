@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 MEMBERS = 4  # of a BatchEnsemble
+_TEMPERATURE = 0.1  # of concrete dropout
 _TINY = 1e-12
 
 
@@ -64,16 +65,13 @@ class GaussianLinear(UncertainLinear):
 class ConcreteLinear(UncertainLinear):
     """Dropout on the inputs, relaxed so that its rate is learnt (Gal et al., 2017)."""
 
-    def __init__(
-        self, inputs: int, outputs: int, rate: float = 0.1, temperature: float = 0.1
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, rate: float = 0.1) -> None:
         super().__init__(inputs, outputs)
-        self.temperature = temperature
         self.rate_logit = nn.Parameter(torch.tensor(math.log(rate / (1 - rate))))
 
     def forward(self, x: Tensor, draws: Draws) -> Tensor:
         noise = draws.uniform(x).logit(eps=1e-7)
-        kept = torch.sigmoid(-(self.rate_logit + noise) / self.temperature)
+        kept = torch.sigmoid(-(self.rate_logit + noise) / _TEMPERATURE)
         return F.linear(x * kept / torch.sigmoid(-self.rate_logit), *self.linear.parameters())
 
     def kl(self) -> Tensor:

@@ -27,14 +27,9 @@ class Graph:
         alone = (near < 0).all(1).nonzero().squeeze(1)
         near[alone, 0] = alone
         self._batch = batch
-        self._rows, slots = (near >= 0).nonzero().unbind(1)
-        self._columns = near[self._rows, slots]
-        self._values = 1 / self._rows.bincount()[self._rows].to(batch.features.dtype)
-
-    @property
-    def entries(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The row, the column and the value of each entry that is not 0."""
-        return self._rows, self._columns, self._values
+        rows, slots = (near >= 0).nonzero().unbind(1)
+        # The row, the column and the value of each entry that is not 0.
+        self.entries = rows, near[rows, slots], 1 / rows.bincount()[rows].to(batch.features.dtype)
 
     @cached_property
     def matrix(self) -> "_Sparse":
@@ -42,7 +37,8 @@ class Graph:
 
     @cached_property
     def transpose(self) -> "_Sparse":
-        return _Sparse(self._columns, self._rows, self._values, self._batch)
+        rows, columns, values = self.entries
+        return _Sparse(columns, rows, values, self._batch)
 
     def smooth(self, f: Tensor, alpha: Tensor, steps: int) -> Tensor:
         """Iterate g ← (1 − α) f + α A g from g = f, for f of (T, C, D) and α of (C, 1)."""
@@ -57,9 +53,10 @@ class Graph:
         """The same as a polynomial in A: n steps give αⁿAⁿf + (1 − α) Σ αᵏAᵏf, over k < n."""
         batch, longest = self._batch, int(self._batch.sizes.max())
         starts = (batch.sizes.cumsum(0) - batch.sizes)[batch.owner]
-        rows = f.new_zeros(len(f), longest)
-        rows[self._rows, self._columns - starts[self._rows]] = self._values
-        adjacency = batch.pad(rows)  # (B, L, L)
+        rows, columns, values = self.entries
+        dense = f.new_zeros(len(f), longest)
+        dense[rows, columns - starts[rows]] = values
+        adjacency = batch.pad(dense)  # (B, L, L)
         powers = [torch.eye(longest, dtype=f.dtype).expand_as(adjacency)]
         for _ in range(steps):
             powers.append(adjacency @ powers[-1])

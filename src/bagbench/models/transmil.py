@@ -72,9 +72,8 @@ class _Layer:
         own, others = _normed(first), _normed(others)
         w_q, w_k, w_v = self.qkv_weight.unflatten(0, (3, self.heads, -1))  # (H, d, M)
         b_q, _, b_v = self.qkv_bias.unflatten(0, (3, self.heads, -1))  # (H, d)
-        query = (F.linear(own, w_q.flatten(0, 1)).unflatten(1, b_q.shape) + b_q) / b_q.shape[
-            1
-        ] ** 0.5
+        query = F.linear(own, w_q.flatten(0, 1)).unflatten(1, b_q.shape) + b_q
+        query = query / b_q.shape[1] ** 0.5
         probe = torch.einsum("bhd,hdm->bhm", query, w_k).contiguous()
         scores = (others @ probe.mT).masked_fill(~mask[..., None], -torch.inf)  # (B, L, H)
         weights = torch.cat([own[:, None] @ probe.mT, scores], 1).softmax(1)

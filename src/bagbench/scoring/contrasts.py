@@ -21,7 +21,9 @@ def contrasts(estimates: Mapping[tuple[str, str], Estimate]) -> pd.DataFrame:
     ]
     if quiet := estimates.get(("quiet_share", SCORE)):
         names = {"model": SCORE, "other": "nearly all", "metric": "quiet_share"}
-        rows.append({**names, **quiet.minus(Estimate.exact(NEARLY_ALL, quiet))})
+        draws, seeds = quiet.draws * 0 + NEARLY_ALL, quiet.seeds * 0 + NEARLY_ALL
+        claimed = Estimate(NEARLY_ALL, NEARLY_ALL, NEARLY_ALL, draws, seeds)  # it has no error
+        rows.append({**names, **quiet.minus(claimed)})
     return pd.DataFrame(rows, columns=["model", "other", "metric", *DIFFERENCE])
 
 

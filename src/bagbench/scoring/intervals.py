@@ -40,10 +40,6 @@ class Estimate:
     draws: NDArray[np.float64]  # the score in each resample
     seeds: "pd.Series[float]"  # the score of each seed
 
-    @classmethod
-    def exact(cls, value: float, like: "Estimate") -> "Estimate":
-        return cls(value, value, value, like.draws * 0 + value, like.seeds * 0 + value)
-
     def minus(self, other: "Estimate") -> dict[str, float]:
         """The `DIFFERENCE` on shared resamples, from both intervals' half-widths (Newcombe, 1998).
 

@@ -103,7 +103,10 @@ class Survival(Task):
         return table[["time", "label"]].to_numpy(float)
 
     def fitted(self, labels: Array) -> Self:
-        times, hazards = _nelson_aalen(labels)
+        """With the Nelson–Aalen estimate of the cumulative hazard at each event."""
+        times, events = np.unique(labels[labels[:, 1] == 1, 0], return_counts=True)
+        at_risk = len(labels) - np.sort(labels[:, 0]).searchsorted(times)
+        hazards = np.cumsum(events / at_risk)
         return replace(self, times=tuple(times.tolist()), hazards=tuple(hazards.tolist()))
 
     def stored(self) -> dict[str, Any]:
@@ -192,13 +195,6 @@ def _cox(features: Array, labels: Array, penalty: float) -> Array:
         loss_and_gradient, np.zeros(x.shape[1]), jac=True, method="L-BFGS-B", options=limits
     )
     return np.asarray(fit.x)
-
-
-def _nelson_aalen(labels: Array) -> tuple[Array, Array]:
-    """The times of the events, and the cumulative hazard at each."""
-    times, events = np.unique(labels[labels[:, 1] == 1, 0], return_counts=True)
-    at_risk = len(labels) - np.sort(labels[:, 0]).searchsorted(times)
-    return times, np.cumsum(events / at_risk)
 
 
 def _events(

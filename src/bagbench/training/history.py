@@ -18,10 +18,6 @@ class Criterion:
     column: str
     higher_is_better: bool
 
-    @property
-    def sign(self) -> int:
-        return 1 if self.higher_is_better else -1
-
 
 VAL_AUROC = Criterion("val_auroc", higher_is_better=True)
 VAL_LOSS = Criterion("val_loss", higher_is_better=False)

@@ -106,7 +106,7 @@ def _trainer(
     task: Task,
 ) -> Trainer:
     if not fused.covers(network, train, val, task):
-        return PlainTrainer(network, train, val, StackedSgd(network, cells, settings, task), task)
+        return PlainTrainer(network, train, val, StackedSgd(network, cells, settings, task))
     from bagbench.training.fused.trainer import FusedTrainer
 
     return FusedTrainer(network, cast(LoadedBags, train), cast(LoadedBags, val), cells, settings)
@@ -116,10 +116,10 @@ class PlainTrainer:
     """Any model on any device, by autograd."""
 
     def __init__(
-        self, network: nn.Module, train: BagSource, val: BagSource, sgd: "StackedSgd", task: Task
+        self, network: nn.Module, train: BagSource, val: BagSource, sgd: "StackedSgd"
     ) -> None:
         self._network, self._train, self._val = network, train, list(in_order(val))
-        self._optimiser, self._task = sgd, task
+        self._optimiser = sgd
         self._targets = torch.tensor(labels_of(train), dtype=torch.float32)
 
     def learn(self, epoch: NDArray[np.int64], stepped: Callable[[], None]) -> NDArray[np.float32]:
@@ -131,7 +131,7 @@ class PlainTrainer:
         return torch.cat(outputs).T.cpu().numpy()
 
     def validate(self) -> NDArray[np.float32]:
-        return self._task.in_label_units(bag_logits(self._network, self._val))
+        return bag_logits(self._network, self._val)
 
     def state_dict(self) -> list[Tensor]:
         return self._optimiser.state_dict()

@@ -119,7 +119,7 @@ class Tracker:
 
         finite = np.isfinite([row[name] for name in row if name.endswith("_loss")]).all(axis=0)
         self.diverged_epoch[~finite & (self.diverged_epoch == 0)] = epoch
-        merit = self._criterion.sign * row[self._criterion.column]
+        merit = row[self._criterion.column] * (1 if self._criterion.higher_is_better else -1)
         passes = np.full(len(self._cells), eligible, dtype=bool)
         better = np.where(passes == self._eligible, merit > self._merit, passes)
         for cell in np.flatnonzero(better & (self.diverged_epoch == 0)).tolist():

@@ -78,9 +78,7 @@ def _minimise(
     loss: Callable[[Tensor, Tensor], Tensor], count: int, bias: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The `count` weights, none negative, and the bias with the lowest loss."""
-    from scipy.optimize import (
-        minimize,  # here, since it is slow to import and prediction needs none
-    )
+    from scipy.optimize import minimize  # slow to import, and prediction does without it
 
     def parts(values: Tensor) -> tuple[Tensor, Tensor]:
         return values[:count], values[count:].view(bias.shape)
