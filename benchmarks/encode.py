@@ -33,13 +33,13 @@ from bagbench.wsi.encode import SlideJob, SlideOutputs, encode_slide
 from bagbench.wsi.encoder import Encoder
 from bagbench.wsi.network import build_network
 from bagbench.wsi.reader import SlideReader
-from bagbench.wsi.tissue import Tiling, find_tissue, lay_grid
+from bagbench.wsi.tissue import find_tissue, lay_grid
 from bagbench.wsi.weights import save_encoder
 from benchmarks import timing
 
 WIDTH, HEIGHT, MPP, TILE = 100_000, 200_000, 0.25, 512
 NAME = "resnet50.a1_in1k"
-TILING = Tiling(**encoding.Tiling().model_dump())
+TILING = encoding.Tiling()
 
 
 def write_sparse_slide(path: Path, fragments: int) -> None:

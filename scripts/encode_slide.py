@@ -5,9 +5,9 @@ from bagbench.runtime.job import running
 
 with running(globals()) as job:
     from bagbench.cohorts.download import borrowed, check_md5
+    from bagbench.config.encoding import Tiling
     from bagbench.wsi.encode import SlideJob, SlideOutputs, encode_slide
     from bagbench.wsi.encoder import Encoder
-    from bagbench.wsi.tissue import Tiling
 
     given, outputs = job.settings, SlideOutputs(**dict(job.output.items()))
     scale = Tiling(**given.tiling), given.mpp, given.fallback_mpp

@@ -134,7 +134,7 @@ def test_the_setting_adds_jobs_and_changes_none(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def keys(config):
-        files = [f"results/run/settings/{job}.json" for job in due(config, ["synthetic"])]
+        files = [f"results/run/settings/{job}/job.json" for job in due(config, ["synthetic"])]
         jobs = [json.loads(Path(f).read_text())["settings"] for f in files if Path(f).exists()]
         return {job["job"]: job["key"] for job in jobs}
 

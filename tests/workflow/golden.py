@@ -85,8 +85,8 @@ def _gap():
 def _entries(config, targets):
     run(config, targets)
     root = Path("results", config["name"]).absolute()
-    jobs = [file.relative_to(root / "settings") for file in root.glob("settings/**/*.json")]
-    return {(name := str(job)[:-5]): _entry(root, name) for job in jobs}
+    jobs = [file.parent.relative_to(root / "settings") for file in root.glob("settings/**/*.json")]
+    return {str(job): _entry(root, str(job)) for job in jobs}
 
 
 def _entry(root, job):
@@ -105,7 +105,7 @@ def _versions(root, job):
     """One number for the versions of a job and of all that it descends from."""
     records, own = (
         Records(root),
-        json.loads((root / f"settings/{job}.json").read_text())["settings"],
+        json.loads((root / f"settings/{job}/job.json").read_text())["settings"],
     )
     makers = {records.of_file(file)["job"] for file in records.of_job(job)["inputs"]}
     above = sorted({_versions(root, maker) for maker in makers})

@@ -57,6 +57,12 @@ def test_a_dry_run_names_the_reason(finished):
     assert "its settings" in Path(reasons[0].partition(": ")[2]).read_text()
 
 
+def test_several_files_of_a_new_study_can_be_asked_for_by_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = [f"synthetic/bags/n{n}_delta2_seed0/train.parquet" for n in (100, 158)]
+    assert len(due({"synthetic": {}}, files)) == 2
+
+
 def test_until_stops_at_a_rule_and_the_next_run_goes_on(finished):
     finished["synthetic"]["data"]["sigma"] = 2
     done = run(finished, TARGETS, "--until", "fit_synthetic")

@@ -75,7 +75,7 @@ class SyntheticJobs:
         return Settings(2, {"runs": self._plan("synthetic").replicates})
 
     def score_assumptions(self) -> Settings:
-        return Settings(1, {"runs": list(self._tests.runs.values())})
+        return Settings(1, {"runs": self._tests.runs})
 
     def bootstrap_synthetic(self, study: str) -> Settings:
         plan = self._plan(study)

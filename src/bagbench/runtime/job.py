@@ -64,7 +64,7 @@ class Job:
         told = json.loads(file.read_bytes())["settings"]
         self._name, self._fit = told["job"], told["fit"]
         self.settings = SimpleNamespace(**told["values"])
-        self.root = file.parents[1 + self._name.count("/")]
+        self.root = file.parents[2 + self._name.count("/")]
         self._records = Records(self.root)
         self._records.forget(self._name, self.output)
         inputs = self._records.names(name for name in self.input if Path(name) != file)

@@ -67,7 +67,8 @@ class SettingsFiles:
         self._warned = set[str]()
 
     def path(self, job: str) -> Path:
-        return self._records.root / "settings" / f"{job}.json"
+        """In a folder of its own, as Snakemake may list a folder before its other files exist."""
+        return self._records.root / "settings" / job / "job.json"
 
     def update(self, job: str, settings: Settings) -> bool:
         """Write the job's file if need be. Returns whether its record matches."""

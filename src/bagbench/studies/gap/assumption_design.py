@@ -41,10 +41,10 @@ class AssumptionPlan(FitPlan):
         return {dataset.name: dataset for dataset in found}
 
     @cached_property
-    def runs(self) -> dict[tuple[str, str], dict[str, Any]]:
+    def runs(self) -> list[dict[str, Any]]:
         """What is known of each row of `aurocs.csv` before any job has run."""
-        return {
-            (model, name): {"model": model, **vars(dataset), "n_test": self.settings.n_test}
+        return [
+            {"model": model, **vars(dataset), "n_test": self.settings.n_test}
             for model in self.settings.models
-            for name, dataset in self.datasets.items()
-        }
+            for dataset in self.datasets.values()
+        ]
