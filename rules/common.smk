@@ -4,7 +4,8 @@
 #   each(pattern, f)    An input for each row that f gives. A row fills in what the job's own
 #                       wildcards do not, as {"fold": 0, "seed": 1} does. An f named `if_…` gives
 #                       one row or none, so its input is optional.
-#   undated(f, inputs)  Inputs whose dates alone do not rerun the job whose settings f gives.
+#   needed_once(f, x)   Inputs x that the finished job with f's settings leaves out, if they have
+#                       since been deleted or replaced. Its settings stand for them.
 #   estimated(f)        The memory and run time to ask a cluster for.
 #   ask(f)              Whatever f answers for the job's wildcards.
 #   target(name)        The files behind one of the Snakefile's named targets.
@@ -15,7 +16,7 @@ from bagbench.workflow.directives import Directives
 
 directives = Directives(config, workflow.configfiles, workflow.is_main_process)
 settings_file, each, estimated = directives.settings_file, directives.each, directives.estimated
-ask, target, undated = directives.ask, directives.target, directives.undated
+ask, target, needed_once = directives.ask, directives.target, directives.needed_once
 
 plan = directives.plan
 synthetic, exhibits, checks = plan.synthetic, plan.report, plan.checks

@@ -72,11 +72,11 @@ rule fetch_cohort_weights:
 rule encode_slide:
     """Find one slide's tissue, cut it into patches and encode them."""
     input:
-        generated=undated(features.encode_slide, each(GENERATED, features.image_if_generated)),
-        downloaded=undated(
+        generated=needed_once(features.encode_slide, each(GENERATED, features.image_if_generated)),
+        downloaded=needed_once(
             features.encode_slide, each("downloads/{file}", features.image_if_downloaded)
         ),
-        encoder=undated(features.encode_slide, each(ENCODER, cohorts.encoder)),
+        encoder=needed_once(features.encode_slide, each(ENCODER, cohorts.encoder)),
         settings=settings_file(features.encode_slide),
     output:
         bag="<results>/slides/{cohort}/bags/{slide}.parquet",

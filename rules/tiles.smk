@@ -19,7 +19,7 @@ rule encode_tiles:
     """Encode one shard of a pool."""
     input:
         arrays=each("<results>/tiles/{array}.h5", tiles.arrays),
-        encoder=undated(tiles.encode_tiles, each(ENCODER, tiles.encoder)),
+        encoder=needed_once(tiles.encode_tiles, each(ENCODER, tiles.encoder)),
         settings=settings_file(tiles.encode_tiles),
     output:
         shard="<results>/tiles/{shard}.parquet",

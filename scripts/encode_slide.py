@@ -12,7 +12,7 @@ with running(globals()) as job:
     given, outputs = job.settings, SlideOutputs(**dict(job.output.items()))
     scale = Tiling(**given.tiling), given.mpp, given.fallback_mpp
     slide = SlideJob(given.slide, *scale, job.threads, given.mask, given.origin)
-    if job.input.downloaded:
+    if given.md5 and not given.url:
         check_md5(given.image, given.md5)
     copy = Path(job.output.bag).parents[1] / "borrowed" / f"{job.wildcards.slide}.tif"
     with borrowed(given.url, copy, given.md5) if given.url else nullcontext(given.image) as image:

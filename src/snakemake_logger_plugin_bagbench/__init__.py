@@ -35,7 +35,7 @@ class LogHandler(LogHandlerBase):
 
         os.environ[CONSOLE] = "1"
         self._folder: Path | None = None  # Snakemake leaves `--directory` before it closes this
-        self._failures: dict[str, tuple[str, str]] = {}  # each job's rule and cause, by its log
+        self._failures: dict[int, tuple[str, str, str]] = {}  # each job's rule, log and cause
         self._start = self._shown = time.monotonic()
         self._full = False
 
@@ -44,8 +44,11 @@ class LogHandler(LogHandlerBase):
         if event == LogEvent.JOB_STARTED and self._folder is None:
             self._folder = Path.cwd()
         for job in about.get("job_error_info", [about] if event == LogEvent.JOB_ERROR else []):
-            for log in map(str, job["log"]):
-                self._failures[log] = job["rule_name"], _cause(Path(self._folder or "", log))
+            log = str(next(iter(job["log"]), ""))
+            cause = _cause(Path(self._folder or "", log)) if log else "Its messages are above."
+            self._failures[job["jobid"]] = job["rule_name"], log or "the terminal", cause
+        if event == LogEvent.JOB_FINISHED:  # on a later try
+            self._failures.pop(about["job_id"], None)
         if self.common_settings.dryrun or self.common_settings.verbose:
             self._say(self.format(record))
         elif event == LogEvent.PROGRESS:
@@ -60,17 +63,17 @@ class LogHandler(LogHandlerBase):
 
     def close(self) -> None:
         """Repeat each failure. Those of a full disk are one."""
-        failures, self._failures = self._failures, {}
-        full = [cause for _, cause in failures.values() if _FULL in cause]
+        failures, self._failures = list(self._failures.values()), {}
+        full = [cause for _, _, cause in failures if _FULL in cause]
         lines = [
             f"  {rule}, whose log is {log}\n    {cause}"
-            for log, (rule, cause) in failures.items()
+            for rule, log, cause in failures
             if _FULL not in cause
         ]
         if lines:
             self._say("\n".join([f"\n{len(lines)} of the jobs failed:", *lines[:_FAILURES_SHOWN]]))
         if len(lines) > _FAILURES_SHOWN:
-            file = Path(self._folder or "", *Path(next(iter(failures))).parts[:3], "failures.txt")
+            file = Path(self._folder or "", *Path(failures[0][1]).parts[:3], "failures.txt")
             with suppress(OSError):
                 file.write_text("\n".join(lines) + "\n", encoding="utf-8")
                 self._say(f"{file} has the rest.")

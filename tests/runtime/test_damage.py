@@ -52,11 +52,35 @@ def test_a_damaged_record_reruns_its_job_and_no_earlier_one(finished, how):
     assert by_rule(due(finished, TARGETS)) == expected
 
 
-def test_a_damaged_encoder_that_is_fetched_alone_encodes_nothing(finished):
-    (OUT / "records/fetch_weights.json").write_text("{")
-    assert "make that alone first" in output_of(finished, TARGETS, "--dry-run")
-    assert run(finished, ["encoder.safetensors"]) == ["fetch_weights"]
+@pytest.mark.parametrize("lost", ["records/fetch_weights.json", "encoder.safetensors"])
+def test_a_lost_encoder_is_fetched_for_a_new_slide_and_encodes_no_other(finished, lost):
+    (OUT / lost).unlink()
     assert not due(finished, TARGETS)
+    (OUT / "slides/nodes/bags/normal_001.parquet").unlink()
+    done = run(finished, ["slides/nodes/slides.csv"], "--forcerun", "list_slides")
+    assert (by_rule(done)["fetch_weights"], by_rule(done)["encode_slide"]) == (1, 1)
+    assert "encode_slide" not in by_rule(due(finished, TARGETS))
+
+
+def test_a_lost_record_of_a_bag_is_announced(finished):
+    (OUT / "records/encode_slide/nodes/normal_001.json").unlink()
+    assert "normal_001.parquet will be encoded again" in output_of(finished, TARGETS, "--dry-run")
+
+
+def test_touch_does_not_hide_damage(finished):
+    flip_a_bit(OUT / FIT / "weights.safetensors")
+    with pytest.raises(JobFailedError):
+        run(finished, TARGETS, "--forcerun", "select_synthetic")
+    run(finished, TARGETS, "--touch")
+    assert "fit_synthetic" in by_rule(due(finished, TARGETS))
+
+
+def test_a_folder_and_the_files_in_it_replace_each_others_records(tmp_path):
+    records, folder, file = Records(tmp_path), "c/bags", "c/bags/a.parquet"
+    for first, second in ((folder, file), (file, folder)):
+        records.write("first", {"outputs": {first: "1"}})
+        records.forget("second", [tmp_path / second])
+        assert records.of_file(first) is None
 
 
 def test_a_damaged_encoder_hides_no_change_below_it(finished):

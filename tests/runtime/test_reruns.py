@@ -13,7 +13,7 @@ from bagbench.io import digests
 from bagbench.io.errors import InputError
 from tests.migrations.released.make import CONFIG
 from tests.support.finished_run import FIT, TARGETS
-from tests.support.runs import by_rule, due, output_of, run
+from tests.support.runs import JobFailedError, by_rule, due, output_of, run
 
 OUT = Path("results/pinned")
 TILING = {"tiling": {"size": 64, "mpp": 4}}
@@ -87,6 +87,21 @@ def test_a_run_that_stopped_half_way_is_finished_in_a_copy_without_dates(finishe
     for file in OUT.rglob("*"):
         os.utime(file, (1e9, 1e9))
     assert counts(finished)["fit_synthetic"] == 1
+
+
+def test_trying_another_encoder_and_going_back_encodes_nothing(finished):
+    encoder = finished["slides"]["encoder"] | {"mean": [0.5] * 3, "std": [0.5] * 3}
+    run(finished | {"slides": finished["slides"] | {"encoder": encoder}}, ["encoder.safetensors"])
+    assert not counts(finished)
+    with pytest.raises(JobFailedError, match="forced to run without its inputs"):
+        run(finished, bag := ["slides/nodes/bags/normal_001.parquet"], "--force")
+    assert list(by_rule(run(finished, bag, "--force"))) == ["fetch_weights", "encode_slide"]
+
+
+def test_a_forced_encoder_takes_all_with_it_after_a_copy_without_dates(finished):
+    (OUT / "encoder.safetensors").touch()
+    assert not counts(finished)
+    assert counts(finished, "--forcerun", "fetch_weights")["score_slides"] == 1
 
 
 def test_moved_data_reruns_nothing(finished):

@@ -100,7 +100,14 @@ def test_state_from_another_fit_or_damaged_is_not_used(tmp_path, caplog, fault):
 
 def test_a_finished_fit_clears_a_checkpoint_whose_writer_was_killed(tmp_path):
     root = tmp_path / "results/run"
-    told = {"job": "fit", "key": "", "values": {}, "sources": [], "fit": {"checkpoint_seconds": 60}}
+    told = {
+        "job": "fit",
+        "key": "",
+        "values": {},
+        "sources": [],
+        "upstream": 0,
+        "fit": {"checkpoint_seconds": 60},
+    }
     atomic.write_text(file := root / "settings/fit/job.json", json.dumps({"settings": told}))
     inputs = InputFiles(fromdict={"settings": str(file)})
     job = Job(SimpleNamespace(input=inputs, output=[], wildcards=[], threads=1))

@@ -138,6 +138,28 @@ def test_a_second_run_is_refused_and_changes_nothing_of_the_first(finished):
     assert not due(finished, TARGETS[-1:])
 
 
+FLAKY = """
+import pathlib, sys
+from slow import Net as Slow
+
+class Net(Slow):
+    def __init__(self, width):
+        if not pathlib.Path("go").exists():
+            pathlib.Path("go").touch()
+            sys.exit("not yet")
+        super().__init__(width)
+"""
+
+
+def test_a_job_that_succeeds_on_a_retry_is_no_failure(finished):
+    Path("slow.py").write_text(WAITING)
+    Path("flaky.py").write_text(FLAKY)
+    finished["synthetic"]["models"] = ["flaky:Net"]
+    said = output_of(finished, TARGETS[-1:], "--retries", "1")
+    assert "it called sys.exit('not yet')" in said
+    assert "of the jobs failed" not in said
+
+
 def test_the_how_to_adds_a_rule_that_reads_the_scores(finished):
     page = (ROOT / "docs/how-to/add-a-rule.md").read_text(encoding="utf-8")
     for name, text in re.findall(r"(?s)```python\n# (\S+)\n(.*?)```", page):

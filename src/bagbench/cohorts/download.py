@@ -41,8 +41,8 @@ def fetch(url: str, path: StrPath, md5: str | None) -> None:
 
 
 def check_md5(path: StrPath, md5: str) -> None:
-    if _md5(Path(path)) != md5:
-        raise InputError(f"{path}: damaged since it was downloaded. Delete it, and run again.")
+    if not Path(path).exists() or _md5(Path(path)) != md5:
+        raise InputError(f"{path}: lost or damaged since its download. Delete it, and run again.")
 
 
 def _md5(path: Path) -> str:

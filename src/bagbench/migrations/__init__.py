@@ -124,6 +124,8 @@ def _convert(records: Records, job: str, old: Earlier) -> bool | str:
         "environment": record["environment"],
     }
     records.write(job, converted)
+    if old.settings.encodes and not (records.root / old.settings.encodes).exists():
+        _log.warning("Warning: new scores need the deleted bags, and then their fits again.")
     return True
 
 

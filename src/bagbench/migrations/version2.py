@@ -10,7 +10,12 @@ from bagbench.io.names import encode
 from bagbench.migrations.earlier import Earlier
 
 _RAISED = ("list_slides", "list_training_slides")  # since then, to look for equal bags
-_ADDED = {"list_slides": "owner", "list_training_slides": "owner", "assemble_bags": "shards"}
+_ADDED = {
+    "list_slides": "owner",
+    "list_training_slides": "owner",
+    "assemble_bags": "shards",
+    "import_table": "ignored",
+}
 _LEFT_OUT: dict[str, list[tuple[str, object]]] = {  # where they had these values
     "tiling": [("ink", "keep")],
     "data": [("lesion", "block"), ("kinds", 1), ("rule", "presence"), ("offset", 0)],

@@ -76,7 +76,7 @@ class FeatureJobs:
             hints={"image": file.path, "url": url, "mask": masks[0] if masks else None},
             files=self._cohorts.own(cohort, file) + masks,
             upstream=[*generator, self.weights_for(cohort)],
-            encodes=True,
+            encodes=f"slides/{cohort}/bags/{slide}.parquet",
         )
 
     def import_bag(self, cohort: str, slide: str) -> Settings:
@@ -98,6 +98,7 @@ class FeatureJobs:
             "placings": [placing_of(slide, settings) for slide in found.slides],
             "features": found.features,
             "ids": settings.columns.slide_id,
+            "ignored": settings.columns.ignore,  # which may be positions
         }
         hints = {"cohort": settings.model_dump_json()}
         return Settings(2, values, hints, [str(found.slides[0].file)])

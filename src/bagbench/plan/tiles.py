@@ -37,7 +37,8 @@ class TileJobs:
             "cohort": self._cohorts[cohort].model_dump_json(),
             "shard": shard.partition("-")[0],
         }
-        return Settings(1, {}, hints, upstream=[self._features.weights_for(cohort)], encodes=True)
+        encoder = self._features.weights_for(cohort)
+        return Settings(1, {}, hints, upstream=[encoder], encodes=f"tiles/{shard}.parquet")
 
     def assemble_bags(self, cohort: str) -> Settings:
         settings, found = self._cohorts[cohort], self._tiles(cohort)

@@ -68,6 +68,8 @@ class Job:
         self._records = Records(self.root)
         self._records.forget(self._name, self.output)
         inputs = self._records.names(name for name in self.input if Path(name) != file)
+        if len(inputs) < told["upstream"]:
+            raise InputError("it was forced to run without its inputs. Run the same command again.")
         self._basis = {
             "key": told["key"],
             "inputs": self._records.verified(inputs),
@@ -154,6 +156,9 @@ def running(namespace: dict[str, Any]) -> Iterator[Job]:
         if isinstance(error, DiskFullError) and CONSOLE in os.environ:
             _log.removeHandler(terminal)  # every job would say it, and the console says it once
         _log.error("Error: %s", error)
+        sys.exit(1)
+    except SystemExit as error:  # in a user's code
+        _log.error("Error: it called sys.exit(%r).", error.code)
         sys.exit(1)
     except Exception:
         _log.error(traceback.format_exc())

@@ -15,18 +15,17 @@ VERSION = 2  # in an archive, names and paths may be withheld
 def write_provenance(path: StrPath, results: Iterable[str], settings: Mapping[str, Any]) -> None:
     """Follow the records beside `path` back from `results`, which lie under the same folder."""
     records = Records(Path(path).parent)
-    pending, seen = set(records.names(results)), set[str]()
+    pending = dict.fromkeys(records.names(results))  # with the digest that a job has read
     jobs, unrecorded = dict[str, Record](), set[str]()
     while pending:
-        seen.add(name := pending.pop())
-        job = (records.awaited(records.of_file, name) or {}).get("job")
-        if job in jobs:
-            continue
-        if job and (record := records.awaited(records.of_job, job)):
-            jobs[job] = record
-            pending |= record["inputs"].keys() - seen
-        else:
+        name, digest = pending.popitem()
+        exists = (records.root / name).exists()
+        made = (records.awaited(records.of_file, name) if exists else records.of_file(name)) or {}
+        if not made.get("job") or digest not in (None, made["sha256"]):
             unrecorded.add(name)
+        elif made["job"] not in jobs and (record := records.awaited(records.of_job, made["job"])):
+            jobs[made["job"]] = record
+            pending |= record["inputs"]
 
     used = jobs.values()
     environments = Counter(json.dumps(record["environment"]) for record in used)

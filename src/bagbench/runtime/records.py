@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -59,8 +60,12 @@ class Records:
         write_text(self.path(job), json.dumps(stored))
 
     def forget(self, job: str, outputs: Iterable[StrPath]) -> None:
-        for name in (job, *(f"files/{name}" for name in self.names(outputs))):
-            self.path(name).unlink(missing_ok=True)
+        """Before a job starts. Another's output may be a folder around its own, or lie within."""
+        self.path(job).unlink(missing_ok=True)
+        for name in self.names(outputs):
+            for replaced in (name, Path(name).parent):
+                self.path(f"files/{replaced}").unlink(missing_ok=True)
+            shutil.rmtree(self.root / "records/files" / name, ignore_errors=True)
 
     def names(self, files: Iterable[StrPath]) -> list[str]:
         """Of those files that lie in this folder."""

@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import json
 import logging
+import os
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,6 +25,8 @@ from bagbench.io.digests import if_unchanged
 from bagbench.io.errors import InputError
 from bagbench.runtime.records import LATENCY_SECONDS, Record, Records
 
+_UNSOUND = "its record is lost, or one of its outputs was damaged or replaced"
+
 _log = logging.getLogger(__name__)
 
 
@@ -32,14 +35,15 @@ class Settings:
     """One job's slice of the config."""
 
     version: int  # raise it when a change to the code changes the job's results
-    values: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # they must determine its list of inputs
-    hints: Mapping[str, Any] = field(default_factory=dict)  # they decide no result, as paths do not
+    # What decides its results. They must also determine its list of inputs.
+    values: Mapping[str, Any] = field(default_factory=dict)
+    hints: Mapping[str, Any] = field(default_factory=dict)  # what does not, such as paths
     files: Sequence[str] = ()  # the user's, which count by their content
-    # The jobs behind its `undated` inputs. Their settings and files count as its own.
+    # The jobs behind its inputs. Their settings and files count as its own, in place of the inputs.
     upstream: Sequence["Settings"] = ()
-    encodes: bool = False  # whether running it again deserves a warning
+    encodes: str = (
+        ""  # its output under the results folder, if making that again deserves a warning
+    )
 
     @cached_property
     def key(self) -> str:
@@ -52,8 +56,13 @@ class Settings:
 
     def told(self) -> dict[str, Any]:
         """As the job reads them."""
-        values = {**self.values, **self.hints}
-        return {"version": self.version, "key": self.key, "values": values, "sources": self.sources}
+        return {
+            "version": self.version,
+            "key": self.key,
+            "values": {**self.values, **self.hints},
+            "sources": self.sources,
+            "upstream": len(self.upstream),
+        }
 
 
 class SettingsFiles:
@@ -73,9 +82,9 @@ class SettingsFiles:
     def update(self, job: str, settings: Settings) -> bool:
         """Write the job's file if need be. Returns whether its record matches."""
         path, record = self.path(job), self._records.of_job(job)
-        reason = self._why_due(job, record, settings) if record else "it has no sound record"
+        reason = self._why_due(job, record, settings) if record else _UNSOUND
         told = json.loads(json.dumps({"job": job, **settings.told(), "fit": self._shared}))
-        due = {"because": reason, "after": self._state(job, record, settings)}
+        due = {"because": reason, "after": self._state(job, settings, reason)}
         self._hold(fcntl.LOCK_SH)
         before: dict[str, Any] = {}
         with suppress(OSError, ValueError, TypeError):
@@ -86,35 +95,41 @@ class SettingsFiles:
                 write_text(path, json.dumps({"due": due, "settings": told}), durable=False)
         if reason and record:
             self._refuse_future(record)
-        if reason and record and settings.encodes:
-            self._warn(self._records.root / next(iter(record["outputs"])), reason)
+        if reason and settings.encodes:
+            self._warn(self._records.root / settings.encodes, reason)
         return not reason
 
-    def is_only_newer(self, file: str, job: str) -> bool:
-        """Whether an input of a job that is up to date has a later date, and no other fault.
+    def keeps(self, job: str, file: str) -> bool:
+        """Whether a job that is up to date can have this input without running again.
 
-        No more is made `ancient`. While an ancient input's own job is due, Snakemake overlooks the
-        reasons of all jobs below it.
+        It can if the file is the very one that it read. If a copy has made that newer than the
+        outputs, it gets its date back. `ancient` would not do: while such an input's own job is
+        due, Snakemake overlooks the reasons of all jobs below it.
         """
-        root, outputs = self._records.root, (self._records.of_job(job) or {})["outputs"]
+        record = self._records.of_job(job) or {}
+        outputs = [self._records.root / name for name in record["outputs"]]
+        if not all(map(Path.exists, outputs)):
+            return True  # it may have to run
         for name in self._records.names([file]):
-            made = self._of_file(name) or {}
-            if not (made.get("sha256") and self._records.of_job(made["job"])):
-                reason = f"{file} is damaged or has no record. To prevent it, make that alone first"
-                if Path(file).exists():
-                    self._warn(root / next(iter(outputs)), reason)
+            made = self._of_file(name) or {"sha256": None, "job": None}
+            if made["sha256"] != record["inputs"].get(name) or not self._records.of_job(
+                made["job"]
+            ):
                 return False
-        with suppress(FileNotFoundError):
-            return any(Path(file).stat().st_mtime > (root / o).stat().st_mtime for o in outputs)
-        return False
+        try:
+            if Path(file).stat().st_mtime_ns > (date := min(f.stat().st_mtime_ns for f in outputs)):
+                os.utime(file, ns=(date, date))
+        except OSError:
+            return False
+        return True
 
     def _why_due(self, job: str, record: Record, settings: Settings) -> str:
-        if record["key"] != settings.key or len(record["sources"]) != len(settings.sources):
-            return "its settings, or the code behind it, have changed"
         for name, digest in record["outputs"].items():
             if (self._of_file(name) or {}).get("sha256") != digest:
-                return f"{name} is damaged, or another job has replaced it"
-        for name, digest in record["inputs"].items():
+                return _UNSOUND
+        if record["key"] != settings.key or len(record["sources"]) != len(settings.sources):
+            return "its settings, or the code behind it, have changed"
+        for name, digest in () if settings.upstream else record["inputs"].items():
             if (self._of_file(name) or {}).get("sha256") not in (None, digest):
                 return f"{name} was made again, differently"
         sources = list(map(self._if_unchanged, settings.sources, record["sources"]))
@@ -130,12 +145,12 @@ class SettingsFiles:
             self._unchanged[key] = if_unchanged(Path(file), then) if Path(file).exists() else None
         return self._unchanged[key]
 
-    def _state(self, job: str, record: Record | None, settings: Settings) -> str:
+    def _state(self, job: str, settings: Settings, reason: str) -> str:
         """Text that stays the same only while nothing has happened that calls for a new run.
 
         So a job that `--touch` has passed over stays done, and one that has run since does not.
         """
-        if record is None:
+        if reason == _UNSOUND:
             return uuid.uuid4().hex
         files = filter(Path.exists, [self._records.path(job), *map(Path, settings.sources)])
         return " ".join(str(file.stat().st_mtime_ns) for file in files)

@@ -58,7 +58,7 @@ def hand_over(threads: int, gpus: int) -> None:
         if connection.connect_ex(address):
             return
         request = [sys.argv[0], str(Path.cwd()), dict(os.environ), sys.path]
-        socket.send_fds(connection, [b"\n"], [1, 2])
+        socket.send_fds(connection, [b"\n"], [0, 1, 2])
         connection.sendall(json.dumps(request).encode() + b"\n")
         sys.exit(0 if connection.recv(1) == b"0" else 1)
 
@@ -88,7 +88,7 @@ def _run(connection: socket.socket, imported: Path) -> None:
     """Be the job. This never returns."""
     status, loaded = b"1", set(sys.modules)
     try:
-        for number, given in enumerate(socket.recv_fds(connection, 1, 2)[1], start=1):
+        for number, given in enumerate(socket.recv_fds(connection, 1, 3)[1]):
             os.dup2(given, number)
         with connection.makefile() as request:
             script, folder, environment, sys.path = json.loads(request.readline())

@@ -53,17 +53,15 @@ class Directives:
 
         return self._refusing()(file)
 
-    def undated(self, settings: Callable[..., Settings], files: Function) -> Function:
-        """Inputs whose dates alone do not rerun the job with these settings, as after a copy."""
+    def needed_once(self, settings: Callable[..., Settings], files: Function) -> Function:
+        """Inputs that the job with these settings leaves out, if they alone would rerun it."""
 
-        def flagged(wildcards: Any) -> list[Any]:
+        def needed(wildcards: Any) -> list[str]:
             job, is_current = self._judged(settings, *wildcards.items())
             paths = [file.replace("<results>", self.plan.root) for file in files(wildcards)]
-            return [
-                ancient(p) if is_current and self._files.is_only_newer(p, job) else p for p in paths
-            ]
+            return [path for path in paths if not is_current or self._files.keeps(job, path)]
 
-        return self._refusing()(flagged)
+        return self._refusing()(needed)
 
     def each(self, pattern: str, rows: Callable[..., Iterable[Row]]) -> Function:
         """An input for each row, whose values fill in the pattern as the job's wildcards do.
