@@ -49,7 +49,10 @@ def rows(synthetic, slides, patch, patches):
             count * ((1 - val - test) * slides[name]["read"] + val * slides[name]["predict"])
             for name, count in fits.items()
         )
-        for epochs, title in ((SLIDES.min_epochs + 1, "the fewest"), (SLIDES.epochs, "the most")):
+        for epochs, title in (
+            (SLIDES.optimiser.min_epochs + 1, "the fewest"),
+            (SLIDES.optimiser.epochs, "the most"),
+        ):
             yield f"Slide fits, at {title} epochs ({epochs})", epochs * epoch / 3600
     if patch:
         yield "Encoding, if reading keeps up", SLIDE_COUNT * patches * patch / 3600

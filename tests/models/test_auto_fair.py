@@ -155,7 +155,7 @@ def test_other_validation_bags_and_labels_change_no_weight(kind):
         for bags, labels in drawn
     )
     vals = val, replace(val, labels=np.roll(val.labels, 1, axis=0)), other
-    first, *rest = (fitted(train, each, task=kind).state_dict() for each in vals)
+    first, *rest = (fitted(train, each, task=kind).network.state_dict() for each in vals)
     assert first["weights"].any()
     for state in rest:
         torch.testing.assert_close(state, first, rtol=0, atol=0)

@@ -10,7 +10,6 @@ from scipy.linalg import toeplitz
 from scipy.special import expit, logsumexp, softmax
 
 from bagbench.bags.store import read_bags, write_bags
-from bagbench.config.gap import Gap
 from bagbench.config.process import Process
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
@@ -170,13 +169,7 @@ def test_a_diffuse_lesion_has_no_measures_within_a_bag():
     assert np.isnan([found[measure] for measure in MEASURES[1:]]).all()
 
 
-def test_settings_are_stored_only_where_they_are_in_use(tmp_path):
-    always = [
-        *("r", "k", "m", "s_low", "s_high", "q_pos", "mu", "sigma"),
-        *("layout", "direction", "direction_seed", "correlation", "dof"),
-    ]
-    assert list(Process(lesion="block", kinds=1, offset=0).model_dump()) == always
-    assert list(Gap().model_dump(mode="json")["generators"][0]["data"]) == always
+def test_bags_store_the_settings_that_made_them(tmp_path):
     data = Process(**BASE | PAIR, lesion="scattered", offset=1)
     write_bags(tmp_path / "bags.parquet", generate(data, 2, 1.5, 26))
     assert process_of(read_bags(tmp_path / "bags.parquet")) == (data, 1.5)

@@ -15,9 +15,9 @@ def again(tmp_path_factory):
     return folder / "results/pinned", run_all(folder)
 
 
-def test_no_stage_has_changed_its_results_and_kept_its_version(again):
+def test_no_rule_has_changed_its_results_and_kept_its_version(again):
     then, now = json.loads(FILE.read_text()), again[1]
-    assert not unannounced(then, now), "Raise the version of the first one's stage or model."
+    assert not unannounced(then, now), "Raise the version of the first one's rule or model."
     versions = [{name: entry[0] for name, entry in side.items()} for side in (then, now)]
     assert versions[0] == versions[1], "Record them: python -m tests.workflow.golden"
 

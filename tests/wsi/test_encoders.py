@@ -142,8 +142,8 @@ def test_a_function_of_ones_own_encodes_one_cohort_and_its_bags_say_so(config):
         encoder=own | {"mean": [0] * 3, "std": [1] * 3},
     )
     settings["slides"]["cohorts"].append({"name": "usual", "source": "slides", "path": "in"})
-    jobs = run(settings, ["slides/c/slides.csv", "slides/usual/slides.csv"])[1]
-    assert sum(job.name.startswith("fetch") for job in jobs) == 2
+    jobs = run(settings, ["slides/c/slides.csv", "slides/usual/slides.csv"])
+    assert sum(job.startswith("fetch") for job in jobs) == 2
     np.testing.assert_allclose(bag("a").features * 255, [TISSUE] * 16, atol=0.05)
     made = bag("a").settings["network"]
     assert (made["options"], made["std"], bool(made["code"])) == ({"side": 1}, [1, 1, 1], True)

@@ -8,8 +8,9 @@ from bagbench.cohorts.fold_plan import require_positions
 from bagbench.config.slides import CHOSEN
 from bagbench.io.names import encode
 from bagbench.plan.cohorts import Cohorts
-from bagbench.plan.resources import Estimate
+from bagbench.plan.resources import Estimate, slide_passes
 from bagbench.plan.slides import SlideJobs
+from bagbench.plan.versions import model_version
 from bagbench.plan.wildcards import Row, planned
 from bagbench.runtime.settings import Settings
 from bagbench.studies.own_cohort.predictions import models_to_apply, plan_predictions
@@ -40,7 +41,8 @@ class PredictJobs:
         else:
             folder, weights, tables = Path(self._cohorts.folder(source)), [], []
         values = {
-            **self._slides.identity(cohort, model),
+            "model": name,
+            "version": model_version(name),
             "runs": self.trained(source, model),
             "skip_bad_slides": self._study.skip_bad_slides,
             "unlisted": sorted(found.unlisted),
@@ -77,7 +79,8 @@ class PredictJobs:
 
     def predicting(self, cohort: str, source: str, model: str) -> Estimate:
         members = len(self.trained(source, model)) or self._study.folds
-        return self._slides.passes(cohort, model, 5 * members, self._gpu)
+        sizes, cache_gb = self._cohorts.bag_megabytes(cohort), self._study.cache_gb
+        return slide_passes(unquote(model), sizes, 5 * members, cache_gb, self._gpu)
 
     def _models(self, cohort: str, source: str) -> list[str]:
         return models_to_apply(self._study, cohort, source, self.predictions.stored)

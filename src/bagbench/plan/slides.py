@@ -89,7 +89,7 @@ class SlideJobs:
 
     def select_slides(self, cohort: str, model: str, fold: str, seed: str) -> Settings:
         cells = self.training(cohort, model).cells
-        values = {**self.identity(cohort, model), "axes": list(cells[0]), "cells": cells}
+        values = {**self._identity(cohort, model), "axes": list(cells[0]), "cells": cells}
         return Settings(2, values, self._cohorts.place(cohort))
 
     def list_training(self, cohort: str) -> Settings:
@@ -98,7 +98,7 @@ class SlideJobs:
 
     def score_sizes(self, cohort: str, model: str) -> Settings:
         runs = self._with_grids(cohort, self._smaller(cohort, model))
-        values = {**self.identity(cohort, model), "runs": runs, "cells": self.cells(cohort, model)}
+        values = {**self._identity(cohort, model), "runs": runs, "cells": self.cells(cohort, model)}
         return Settings(2, values, self._cohorts.place(cohort))
 
     def gather_learning_curve(self, cohort: str) -> Settings:
@@ -185,15 +185,15 @@ class SlideJobs:
 
     def fitting(self, cohort: str, model: str) -> Estimate:
         budget = self.training(cohort, model).protocol.budget(len(self.folds_of(cohort).members))
-        return self.passes(cohort, model, budget.epochs, self._gpu)
+        return self._passes(cohort, model, budget.epochs, self._gpu)
 
     def selecting(self, cohort: str, model: str) -> Estimate:
-        return self.passes(cohort, model, len(self.cells(cohort, model)), gpu=False)
+        return self._passes(cohort, model, len(self.cells(cohort, model)), gpu=False)
 
     def scoring_sizes(self, cohort: str, model: str) -> Estimate:
-        return self.passes(cohort, model, len(self._smaller(cohort, model)), gpu=False)
+        return self._passes(cohort, model, len(self._smaller(cohort, model)), gpu=False)
 
-    def passes(self, cohort: str, model: str, passes: int, gpu: bool) -> Estimate:
+    def _passes(self, cohort: str, model: str, passes: int, gpu: bool) -> Estimate:
         name, sizes = self.training(cohort, model).spec.name, self._cohorts.bag_megabytes(cohort)
         return resources.slide_passes(name, sizes, passes, self._study.cache_gb, gpu)
 
@@ -218,7 +218,7 @@ class SlideJobs:
                 _log.warning(text, cohort, large)
         return self.folds[cohort]
 
-    def identity(self, cohort: str, model: str) -> dict[str, Any]:
+    def _identity(self, cohort: str, model: str) -> dict[str, Any]:
         name = self.training(cohort, model).spec.name
         return {"model": name, "version": model_version(name)}
 
