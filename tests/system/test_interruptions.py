@@ -13,6 +13,7 @@ import psutil
 import pytest
 import yaml
 
+from tests.support.runs import COLD
 from tests.system.conftest import ROOT, contents, make_study, tables
 
 pytestmark = pytest.mark.system
@@ -27,7 +28,7 @@ def stop_after(folder, jobs, delay, how):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
     with subprocess.Popen(
-        [*COMMAND, "--verbose"], cwd=folder, start_new_session=True, **pipes
+        [*COMMAND, "--verbose"], cwd=folder, start_new_session=True, env=COLD, **pipes
     ) as run:
         lines = []
         while sum("jobid: " in line and "Finished" not in line for line in lines) < jobs:
@@ -62,7 +63,7 @@ def test_a_killed_fit_resumes_from_its_checkpoint(baseline, finished, snakemake,
     weights.unlink()
     target = str(weights.relative_to(finished))
     command = [*COMMAND, "--config", "fit={checkpoint_seconds: 0}", "--", target]
-    with subprocess.Popen(command, cwd=finished, start_new_session=True) as run:
+    with subprocess.Popen(command, cwd=finished, start_new_session=True, env=COLD) as run:
         while not list(finished.glob("results/small/checkpoints/**/[!.]*.pt")):
             assert run.poll() is None
             time.sleep(0.01)
@@ -84,7 +85,7 @@ def test_a_full_disk_gives_one_clear_error_and_no_damaged_output(tmp_path):
         f"results/run/synthetic/bags/n{n}_delta2_seed0/train.parquet" for n in (100, 158, 251)
     ]
     command = [*unshare, "sh", "-c", script, "sh", *COMMAND, "--", *targets]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=tmp_path, env=COLD, capture_output=True, text=True)
     assert done.stderr.count("the disk is full. Free some space") == 1, done.stderr
     assert "Traceback" not in done.stderr
     status, *files = done.stdout.splitlines()
