@@ -4,7 +4,6 @@ python -m benchmarks.demo
 """
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -25,7 +24,5 @@ if __name__ == "__main__":
         command = [sys.executable, "-m", "snakemake", "-s", bagbench.snakefile(), "--cores", "2"]
         fresh = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/kernels"}  # as after installing
         elapsed = seconds(partial(subprocess.run, command, cwd=folder, env=fresh, check=True))
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print_row("Run", "Time", "Target", "Processor time", header=True)
-    times = elapsed, TARGET_SECONDS, used.ru_utime + used.ru_stime
-    print_row("The demo, on two cores", *map(minutes, times))
+    print_row("Run", "Time", "Target", header=True)
+    print_row("The demo, on two cores", minutes(elapsed), minutes(TARGET_SECONDS))
