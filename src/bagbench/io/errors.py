@@ -57,4 +57,4 @@ def abridged(message: str) -> str:
             half = _LINE_LENGTH // 2
             lines.append(line if len(line) <= _LINE_LENGTH else f"{line[:half]} … {line[-half:]}")
     left = len(message.splitlines()) - len(lines[:_LINES])
-    return "\n".join(lines[:_LINES] + [f"  … and {left} more."] * bool(left))
+    return "\n".join(lines[:_LINES]) + (f"\n  … and {left} more." if left else "")

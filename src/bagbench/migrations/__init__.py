@@ -100,7 +100,7 @@ def _set_aside(root: Path, aside: Path) -> None:
 
 def _settings(part: object, rule: str, wildcards: tuple[str, ...]) -> Settings | None:
     """None if this config has no such job."""
-    with suppress(InputError):
+    with suppress(InputError, KeyError):  # the second if its cohort now has another source
         return getattr(part, rule)(*wildcards) if part else None
     return None
 

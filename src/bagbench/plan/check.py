@@ -1,7 +1,7 @@
 """What was understood of each cohort, and what the run would cost."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bagbench.cohorts.find import placing_of
@@ -138,12 +138,10 @@ def _files(cohorts: Cohorts, name: str) -> list[str]:
         f"{count} of {len(sample)} files opened: {fact}" for fact, count in facts.most_common()
     ]
     if outlined := sum(slide.outline is not None for slide in slides):
+        unknown = ", which for features is (0, 0) unless the table has `bounds_x` and `bounds_y`"
         lines.append(
             f"{outlined} slides have outlines or patch labels. XML counts from a slide's corner, "
-            f"and QuPath's GeoJSON from its scanned area's"
-            + ", which for features is (0, 0) unless the table has `bounds_x` and `bounds_y`"
-            * (kind == "features")
-            + "."
+            f"and QuPath's GeoJSON from its scanned area's{unknown if kind == 'features' else ''}."
         )
     return lines
 
@@ -158,8 +156,10 @@ def _slide(slide: Slide, cohort: Cohort) -> str:
             sources = {"as you state": slide.mpp, "from the file": scan.mpp, "by `mpp`": cohort.mpp}
             scales = (f"{mpp:.3g} µm/px {how}" for how, mpp in sources.items() if mpp)
             parts = [next(scales, "no scale: give `mpp`"), f"scanned from {tuple(scan.bounds[:2])}"]
-            parts += [f"pixels {scan.aspect:.3g} times as high as wide"] * (scan.aspect != 1)
-            parts += ["a colour profile that is not applied"] * scan.has_profile
+            if scan.aspect != 1:
+                parts.append(f"pixels {scan.aspect:.3g} times as high as wide")
+            if scan.has_profile:
+                parts.append("a colour profile that is not applied")
             return true_cause(str(slide.file)) or f"{', '.join(parts)}."
     except BadSlideError as error:
         return str(error)
@@ -180,10 +180,8 @@ def _features(slide: Slide, cohort: FeaturesCohort) -> str:
     if bag.step is None:
         parts.append("no positions")
     else:
-        how = (
-            ", converted from µm" * bool(imported.microns and unit != "µm")
-            + ", from centres" * imported.centred
-        )
+        how = ", converted from µm" if imported.microns and unit != "µm" else ""
+        how += ", from centres" if imported.centred else ""
         parts.append(f"patches of {made.get('side', bag.step):g} every {bag.step:g} {unit}{how}")
     return f"{'; '.join([*parts, *made.get('remarks', ())])}."
 
@@ -193,17 +191,9 @@ def _cost(cohorts: Cohorts, jobs: SlideJobs, name: str) -> Iterator[str]:
     study, cohort, slides = cohorts.study_of(name), cohorts[name], cohorts.inventory(name).slides
     files = resources.megabytes({str(slide.file) for slide in slides})
     if name in cohorts.scanned:
-        hours = _hours(
-            [
-                sum(resources.encoding([size], gpu).seconds for size in files)
-                for gpu in (True, False)
-            ]
-        )
-        yield (
-            f"Cost: {len(slides)} slides to encode"
-            + f", {sum(files) / 1e3:.3g} GB on disk, in {hours}" * bool(files)
-            + "."
-        )
+        hours = _hours(lambda gpu: sum(resources.encoding([mb], gpu).seconds for mb in files))
+        size = f", {sum(files) / 1e3:.3g} GB on disk, in {hours}" if files else ""
+        yield f"Cost: {len(slides)} slides to encode{size}."
     if name not in jobs.studied:
         return
     share = 1 if cohort.source == "features" else _BAG_OF_SLIDE
@@ -218,16 +208,15 @@ def _cost(cohorts: Cohorts, jobs: SlideJobs, name: str) -> Iterator[str]:
         m: runs * len(t.cells) * (1 if entry(m).fits_itself else epochs[m])
         for m, t in trainings.items()
     }
-    seconds = [
-        sum(
-            resources.slide_passes(m, sizes, count, study.cache_gb, gpu).seconds
-            for m, count in passes.items()
-        )
-        for gpu in (True, False)
-    ]
+
+    def seconds(gpu: bool) -> float:
+        each = (resources.slide_passes(m, sizes, n, study.cache_gb, gpu) for m, n in passes.items())
+        return sum(estimate.seconds for estimate in each)
+
     yield f"Cost: {fits} fits of {some(study.models)}, in {_hours(seconds)} if none stops early."
 
 
-def _hours(seconds: Sequence[float]) -> str:
-    on_gpu, on_core = (f"{value / 3600:,.1f}" for value in seconds)
+def _hours(seconds: Callable[[bool], float]) -> str:
+    """`seconds` takes whether there is a GPU."""
+    on_gpu, on_core = (f"{seconds(gpu) / 3600:,.1f}" for gpu in (True, False))
     return f"a guessed {on_gpu} GPU-hours or {on_core} core-hours"

@@ -40,7 +40,7 @@ class FeatureJobs:
     # The settings of each rule's jobs
 
     def generate_slides(self, cohort: str) -> Settings:
-        demo = planned(self._demos, cohort, "demo")
+        demo = self._demos[cohort]
         return Settings(1, {"slides": demo.demo_slides, "subtle": demo.demo_lesions != "clear"})
 
     def download_file(self, file: str) -> Settings:
@@ -51,9 +51,8 @@ class FeatureJobs:
         return self.weights_for(None)
 
     def fetch_cohort_weights(self, cohort: str) -> Settings:
-        planned(
-            {n: n for n, c in self._cohorts.available.items() if c.encoder}, cohort, "encoder for"
-        )
+        if not self._cohorts[cohort].encoder:
+            raise InputError(f"the cohort '{cohort}' has no `encoder` of its own.")
         return self.weights_for(cohort)
 
     def encode_slide(self, cohort: str, slide: str) -> Settings:
@@ -80,19 +79,13 @@ class FeatureJobs:
         )
 
     def import_bag(self, cohort: str, slide: str) -> Settings:
-        settings, (found, file) = (
-            planned(self._imported, cohort, "cohort of features"),
-            self._slide(cohort, slide),
-        )
+        found, file = self._slide(cohort, slide)
         files = list(filter(None, [file.path, companion(file.path, "coords")]))
-        values = {"slide": found.id, "placing": placing_of(found, settings)}
+        values = {"slide": found.id, "placing": placing_of(found, self._imported[cohort])}
         return Settings(1, values, {"files": files}, files)
 
     def import_table(self, cohort: str) -> Settings:
-        found, settings = (
-            self._cohorts.inventory(cohort),
-            planned(self._imported, cohort, "cohort of features"),
-        )
+        found, settings = self._cohorts.inventory(cohort), self._imported[cohort]
         values = {
             "slides": list(found.by_id),
             "placings": [placing_of(slide, settings) for slide in found.slides],

@@ -68,7 +68,8 @@ def compare(
             if old is None or new is None:
                 covered.append((name, row, _NEW if old is None else _ARCHIVED, None))
                 states = ("missing", "present") if old is None else ("present", "missing")
-                found += [(name, row, "", *states, None)] * whole
+                if whole:
+                    found.append((name, row, "", *states, None))
             elif not whole and _is_on_other_runs(name, old, new, unequal):
                 covered.append((name, row, _OTHER_GROUNDS, None))
             else:
