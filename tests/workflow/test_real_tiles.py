@@ -97,7 +97,7 @@ def test_the_page_says_what_the_bags_are_and_maps_lie_over_pixels(study):
     for text in ("put to composed bags", "put to regions of slides", "Gap to the ceiling"):
         assert text in page
     for folder in ("breast/heatmaps", "two/heatmaps", "one/predicted/two/heatmaps"):
-        pictures = list(study.glob(f"slides/{folder}/{APCRF}/*.png"))
+        pictures = list(study.glob(f"slides/{folder}/chosen/*.png"))
         assert len(pictures) == 2
         strip = np.asarray(Image.open(pictures[0]).convert("HSV"))[-150:]  # the top patches
         assert (strip[..., 1] > 20).mean() > 0.1
