@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from bagbench.runtime.records import Records
-from tests.support.finished_run import FIT, TARGETS
+from tests.support.finished_run import FIT, OUT, TARGETS
 from tests.support.runs import JobFailedError, by_rule, due, output_of, run
-
-OUT = Path("results/pinned")
 
 
 def flip_a_bit(file, at=0.5):

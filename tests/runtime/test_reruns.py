@@ -12,10 +12,9 @@ import pytest
 from bagbench.io import digests
 from bagbench.io.errors import InputError
 from tests.migrations.released.make import CONFIG
-from tests.support.finished_run import FIT, TARGETS
+from tests.support.finished_run import FIT, OUT, TARGETS
 from tests.support.runs import JobFailedError, by_rule, due, output_of, run
 
-OUT = Path("results/pinned")
 TILING = {"tiling": {"size": 64, "mpp": 4}}
 
 

@@ -1,5 +1,6 @@
 import copy
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.migrations.released.make import CONFIG
 from tests.support.releases import unpack_release
 from tests.support.runs import run_in
 
+OUT = Path("results/pinned")
 FIT = "synthetic/fits/max_pred/n40_delta2_seed0/lr0.1+0.01_penalty0.01"
 TARGETS = ["slides/nodes/scores.csv", "slides/imported/slides.csv", "synthetic/scores.csv"]
 

@@ -12,10 +12,8 @@ import pytest
 import yaml
 
 from bagbench.io.errors import InputError
-from tests.support.finished_run import FIT, TARGETS
+from tests.support.finished_run import FIT, OUT, TARGETS
 from tests.support.runs import ROOT, JobFailedError, by_rule, due, output_of, run
-
-OUT = Path("results/pinned")
 
 
 def edges(dot):

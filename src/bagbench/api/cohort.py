@@ -26,7 +26,7 @@ from bagbench.config.registry import FLOOR
 from bagbench.config.slides import Slides
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
-from bagbench.io.names import encode
+from bagbench.io.names import slide_file
 from bagbench.training.fold_bags import SlideBags
 
 _log = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ def read_cohort(
         raise InputError(
             f"{store} lies among your features, which it could overwrite. Give another."
         )
-    files = {slide.id: folder / f"{encode(slide.id)}.parquet" for slide in found.slides}
+    files = {slide.id: folder / slide_file(slide.id) for slide in found.slides}
     for slide, read in readers_of(cohort, found).items():
         import_bag(files[slide], slide, read, Placing(**placing_of(found.by_id[slide], cohort)))
     known = [(s.id, s.case_id, *map(partial(getattr, s), found.task.columns)) for s in found.slides]

@@ -12,7 +12,7 @@ from bagbench.cohorts.twins import as_one_patient, checked_twins
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
-from bagbench.io.names import encode
+from bagbench.io.names import slide_file
 from bagbench.tasks import Task
 
 COLUMNS = {
@@ -43,7 +43,7 @@ def list_slides(
     """A row for each slide, from its record in the inventory and its files in `folder`."""
 
     def file(kind: str, slide: str) -> Path:
-        return Path(folder, kind, f"{encode(slide)}.parquet")
+        return Path(folder, kind, slide_file(slide))
 
     files = {slide["id"]: file("bags", slide["id"]) for slide in slides if slide["file"]}
     judged = judge_bags(files).set_index("slide_id").to_dict("index")

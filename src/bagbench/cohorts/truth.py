@@ -21,7 +21,7 @@ from bagbench.cohorts.imported.arrays import read_npy
 from bagbench.cohorts.inventory import Source
 from bagbench.io.atomic import StrPath, write_text
 from bagbench.io.formats import KEY, check_stamp, read_frame, stamp, write_frame
-from bagbench.io.names import encode
+from bagbench.io.names import encode, slide_file
 from bagbench.wsi.faults import BadSlideError
 from bagbench.wsi.outlines import Shape, read_shapes
 from bagbench.wsi.reader import origin_of
@@ -128,7 +128,7 @@ def write_patch_labels(
 
 def read_patch_labels(folder: StrPath, slide: str) -> pd.DataFrame:
     """`tumour_fraction` and `label`, in the order of the bag's rows. `folder` is the cohort's."""
-    return read_frame(Path(folder, "patch_labels", f"{encode(slide)}.parquet"), "patch labels")[0]
+    return read_frame(Path(folder, "patch_labels", slide_file(slide)), "patch labels")[0]
 
 
 def read_tumour(folder: StrPath, slide: str) -> BaseGeometry | None:

@@ -22,6 +22,11 @@ def encode(text: str) -> str:
     return f"%{ord(encoded[0]):02X}{encoded[1:]}" if encoded[:1] in (".", "-", "~") else encoded
 
 
+def slide_file(slide: str) -> str:
+    """The name of a slide's bag, and of its patch labels, each in its own folder."""
+    return f"{encode(slide)}.parquet"
+
+
 def cell_name(cell: Cell) -> str:
     return "_".join(f"{axis}{number(value)}" for axis, value in cell.items()) or "default"
 

@@ -6,7 +6,7 @@ from itertools import combinations
 from pathlib import Path
 
 from bagbench.config.cohorts import Compose
-from bagbench.io.names import encode
+from bagbench.io.names import slide_file
 from bagbench.migrations.earlier import Earlier
 
 _RAISED = ("list_slides", "list_training_slides")  # since then, to look for equal bags
@@ -72,7 +72,7 @@ def _has_twins(old: Earlier) -> bool:
     else:
         members = slides.folds_of(cohort).members
         known = {m.slide_id: (m.case_id, m.group, m.label, m.time) for m in members}
-    files = {s: Path(cohorts.folder(cohort), "bags", f"{encode(s)}.parquet") for s in known}
+    files = {s: Path(cohorts.folder(cohort), "bags", slide_file(s)) for s in known}
     if old.settings.hints["composed"] or not all(map(Path.exists, files.values())):
         return False
     sound = judge_bags(files).query("status == 'ok'")["slide_id"]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from bagbench.io.atomic import DiskFullError, disk_space, remove_abandoned, write_text
 from bagbench.io.digests import describe, sha256
 from bagbench.io.errors import InputError, abridged
-from bagbench.io.names import encode
+from bagbench.io.names import slide_file
 from bagbench.runtime import warm
 from bagbench.runtime.records import Records
 
@@ -48,9 +48,9 @@ class _Terminal(logging.StreamHandler):  # type: ignore[type-arg]
         text = record.getMessage().rstrip()
         shown = text if text.startswith("Traceback") else abridged(text)
         is_last = record.levelno == logging.WARNING and self._warnings == _WARNINGS_SHOWN
-        return f"[{self._title}] {shown}" + (
-            f"\n  {self._rest}" if is_last or shown != text else ""
-        )
+        if is_last or shown != text:
+            shown += f"\n  {self._rest}"
+        return f"[{self._title}] {shown}"
 
 
 class Job:
@@ -88,7 +88,7 @@ class Job:
         (name,) = self._records.names([roster])
         made = self._records.of_file(name) or {}
         record = self._records.awaited(self._records.of_job, made["job"]) or {"inputs": ()}
-        skipped = {f"{encode(slide)}.parquet" for slide in unread}
+        skipped = {slide_file(slide) for slide in unread}
         bags = (bag for bag in record["inputs"] if Path(bag).name not in skipped)
         self._records.verified(bag for bag in bags if (self.root / bag).exists())
 

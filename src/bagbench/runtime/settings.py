@@ -41,9 +41,7 @@ class Settings:
     files: Sequence[str] = ()  # the user's, which count by their content
     # The jobs behind its inputs. Their settings and files count as its own, in place of the inputs.
     upstream: Sequence["Settings"] = ()
-    encodes: str = (
-        ""  # its output under the results folder, if making that again deserves a warning
-    )
+    encodes: str = ""  # the output to warn of, if making it again is costly
 
     @cached_property
     def key(self) -> str:
@@ -84,7 +82,7 @@ class SettingsFiles:
         path, record = self.path(job), self._records.of_job(job)
         reason = self._why_due(job, record, settings) if record else _UNSOUND
         told = json.loads(json.dumps({"job": job, **settings.told(), "fit": self._shared}))
-        due = {"because": reason, "after": self._state(job, settings, reason)}
+        due = {"because": reason, "after": self._state(job, settings, reason) if reason else ""}
         self._hold(fcntl.LOCK_SH)
         before: dict[str, Any] = {}
         with suppress(OSError, ValueError, TypeError):
@@ -129,7 +127,8 @@ class SettingsFiles:
                 return _UNSOUND
         if record["key"] != settings.key or len(record["sources"]) != len(settings.sources):
             return "its settings, or the code behind it, have changed"
-        for name, digest in () if settings.upstream else record["inputs"].items():
+        inputs = {} if settings.upstream else record["inputs"]
+        for name, digest in inputs.items():
             if (self._of_file(name) or {}).get("sha256") not in (None, digest):
                 return f"{name} was made again, differently"
         sources = list(map(self._if_unchanged, settings.sources, record["sources"]))

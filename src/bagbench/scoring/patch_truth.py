@@ -17,7 +17,7 @@ from bagbench.cohorts.truth import read_patch_labels, read_tumour
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
 from bagbench.io.formats import read_frame, write_frame
-from bagbench.io.names import encode
+from bagbench.io.names import slide_file
 from bagbench.scoring.lesions import lesions_at
 
 
@@ -51,7 +51,7 @@ def _truth_of(slide: dict[Any, Any], folder: Path) -> SlideTruth:
     if slide["localisation"] == "clean":
         return SlideTruth(nothing.astype(np.int8), nothing, 0)
     labels = read_patch_labels(folder, name)["label"].to_numpy(np.int8)
-    bag = read_bags(folder / "bags" / f"{encode(name)}.parquet", features=False)
+    bag = read_bags(folder / "bags" / slide_file(name), features=False)
     tumour = read_tumour(folder, name)
     if tumour is None or bag.positions is None or bag.step is None or pd.isna(slide["mpp"]):
         return SlideTruth(labels, nothing, None)

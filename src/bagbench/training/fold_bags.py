@@ -15,7 +15,7 @@ from bagbench.bags.batch import UNKNOWN
 from bagbench.bags.stream import StreamedBags
 from bagbench.io.atomic import StrPath
 from bagbench.io.formats import read_frame
-from bagbench.io.names import encode
+from bagbench.io.names import slide_file
 from bagbench.tasks import Task, task_of
 
 
@@ -53,7 +53,7 @@ class SlideBags:
         return [ids if isinstance(ids, list) else [ids] for ids in self.table["slide_id"]]
 
     def path(self, slide: str) -> Path:
-        return Path(self.folder, f"{encode(slide)}.parquet")
+        return Path(self.folder, slide_file(slide))
 
     def stream(
         self,

@@ -71,10 +71,12 @@ class Directives:
 
         def files(wildcards: Any) -> list[str]:
             known = dict(wildcards.items())
-            filled = ((row, pattern.format_map({**known, **row})) for row in _ask(rows, known))
-            return [
-                f if row.get("slide", "") is not None else f.rpartition("/")[0] for row, f in filled
-            ]
+            paths = []
+            for row in _ask(rows, known):
+                path = pattern.format_map({**known, **row})
+                is_folder = "slide" in row and row["slide"] is None
+                paths.append(path.rpartition("/")[0] if is_folder else path)
+            return paths
 
         return self._refusing()(files)
 
