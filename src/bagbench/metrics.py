@@ -41,6 +41,17 @@ def macro_auroc(labels: ArrayLike, logits: ArrayLike, times: Array | None = None
     return np.asarray(np.mean(areas, axis=0))
 
 
+def auprc(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> Values:
+    """The average precision. For more than two classes, the mean of each one's against the rest."""
+    counts, areas = _counts(labels, times), []
+    for truth, odds in _against_the_rest(labels, logits):
+        order = np.argsort(-odds)
+        last = np.searchsorted(-odds[order], -odds[truth], "right") - 1  # of each positive's ties
+        found, called = (c[..., order].cumsum(-1)[..., last] for c in (counts * truth, counts))
+        areas.append(_mean(_ratio(found, called), counts[..., truth]))
+    return np.asarray(np.mean(areas, axis=0))
+
+
 def nll(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> Values:
     """The mean negative log-likelihood along the last axis, from log-odds."""
     errors = np.where(np.asarray(labels, dtype=bool), -1.0, 1.0) * np.asarray(logits)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bagbench.cohorts.patients import barcode_of, is_barcode
 from bagbench.cohorts.sheet import Table, column_key, find_column
-from bagbench.config.cohorts import MAX_TIMES
+from bagbench.config.columns import MAX_TIMES
 from bagbench.io.errors import suggest
 from bagbench.io.text import fold
 

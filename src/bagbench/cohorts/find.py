@@ -25,7 +25,6 @@ from bagbench.cohorts.positive import with_positive
 from bagbench.cohorts.sheet import column_key
 from bagbench.cohorts.stems import shared_stems
 from bagbench.config.cohorts import (
-    LABEL_ROLES,
     Camelyon16Cohort,
     Camelyon17Cohort,
     CamelyonCohort,
@@ -34,6 +33,7 @@ from bagbench.config.cohorts import (
     FeaturesCohort,
     SlideFilesCohort,
 )
+from bagbench.config.columns import LABEL_ROLES
 from bagbench.config.encoding import Tiling
 from bagbench.io.errors import InputError, gathering, refuse_all, some, suggest
 from bagbench.io.text import is_empty, parse_number

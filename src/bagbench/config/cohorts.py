@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from bagbench.config.columns import LABEL_ROLES, Columns
 from bagbench.config.encoding import Encoder, Mpp, SlideOverride, Tiling
 from bagbench.config.models import ModelName
 from bagbench.config.patterns import compile_pattern
@@ -58,8 +59,6 @@ def _tile_pattern(pattern: str) -> str:
     return pattern
 
 
-MAX_TIMES = 10  # columns under `columns.time`
-LABEL_ROLES = ("label", "time", "event", "censored")
 # How a label table is read, and with the table, all that says what is to be predicted.
 _TABLE_KEYS = ("task", "columns", "positive", "negative", "missing_values", "real_values")
 QUESTION = ("labels", *_TABLE_KEYS)
@@ -93,33 +92,6 @@ class Compose(Section):
                 "Write it as in [1, 3]"
             )
         return self
-
-
-class Columns(Section):
-    """The names of a table's columns, where they are not the usual ones."""
-
-    slide_id: str | None = Field(None, description="The slide's id or file name.")
-    case_id: str | None = Field(
-        None, description="The patient; or `slide_id`, if each slide is of another patient."
-    )
-    label: str | None = Field(None, description="The class or the number.")
-    time: Names = Field(
-        [],
-        max_length=MAX_TIMES,
-        description="For survival, the time to the event or censoring. Of a list, the first that "
-        "is filled in.",
-    )
-    event: str | None = Field(None, description="A column in which 1 is the event, such as death.")
-    censored: str | None = Field(None, description="In place of `event`: 1 is no event.")
-    mpp: str | None = Field(None, description="The scan's µm per pixel.")
-    features: Names = Field([], description="In a table of instances, exactly these are features.")
-    ignore: Names = Field([], description="In a table of instances, these are no features.")
-
-    @property
-    def named(self) -> dict[str, str]:
-        """The names that are given, by their roles. The times' are `time`, `time[1]`, …"""
-        times = {f"time[{i}]" if i else "time": name for i, name in enumerate(self.time)}
-        return self.model_dump(exclude={"time", "features", "ignore"}, exclude_none=True) | times
 
 
 class BaseCohort(Section):
@@ -355,6 +327,9 @@ class FeaturesCohort(BaseCohort):
     source: Literal["features"]
     annotations: _Annotations = None
     patch_step: _PatchStep = None
+    images: str | None = Field(
+        None, description="Folder of the slides behind the features, for heatmaps and review."
+    )
     patch_side: Count | None = Field(
         None, description="Level-0 pixels that an imported patch spans, where patches overlap."
     )

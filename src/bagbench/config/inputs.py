@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from bagbench.config.cohorts import LABEL_ROLES, OF_STUDY, QUESTION, Cohort
+from bagbench.config.cohorts import OF_STUDY, QUESTION, Cohort
+from bagbench.config.columns import LABEL_ROLES
 from bagbench.config.encoding import Encoder, Tiling
 from bagbench.config.protocols import RECOMMENDED_TILING
 from bagbench.config.section import NonNegative, Section

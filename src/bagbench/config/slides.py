@@ -1,9 +1,10 @@
 """Settings of the slide study. The defaults are those of Cui et al.; see `protocols` too."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, WrapValidator, model_validator
 
 from bagbench.config.cohorts import OF_STUDY, Cohort
 from bagbench.config.encoding import Tiling
@@ -182,6 +183,23 @@ class Predict(Section):
     )
 
 
+def _operating_point(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        raise ValueError(
+            "should be `youden`, or one share between 0 and 1, as in `{sensitivity: 0.95}` or "
+            "`{specificity: 0.95}`"
+        ) from None
+
+
+_Target = Annotated[
+    dict[Literal["sensitivity", "specificity"], Annotated[Real, Field(gt=0, le=1)]],
+    Field(min_length=1, max_length=1),
+]
+OperatingPoint = Annotated[Literal["youden"] | _Target, WrapValidator(_operating_point)]
+
+
 class Slides(Study, SlideInputs):
     optimiser: Adam = Adam()
     models: Distinct[ModelName] = Field(
@@ -207,6 +225,11 @@ class Slides(Study, SlideInputs):
     posteriors: Posteriors = Field(Posteriors(), description="The comparison of Fig. 3.")
     localisation: Localisation = Field(Localisation(), description="How maps are scored.")
     bootstrap: Bootstrap = Field(Bootstrap(), description="Intervals, by resampling patients.")
+    operating_point: OperatingPoint = Field(
+        "youden",
+        description="How validation sets the threshold of two classes: `youden`, "
+        "`{sensitivity: 0.95}` or `{specificity: 0.95}`.",
+    )
     heatmaps: Heatmaps = Field(Heatmaps(), description="Pictures and GeoJSON of each test slide.")
     predict: Predict = Field(Predict(), description="What the `predict` target does.")
     cache_gb: NonNegative | None = Field(

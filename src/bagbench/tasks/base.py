@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 CLASS_MAP = "class_"  # before a class's name, in the name of its map over the patches
 Linear = tuple[Array, Array]  # (outputs, M) weights, and (outputs,) biases
+Point = str | Mapping[Any, float]  # the config's `operating_point`
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Metric:
     pooled: bool = False  # whether it is of all folds' test bags together, and no mean of folds
     bias: Callable[[Array, Array], float] | None = None  # its upward bias in a small sample
     undefined: str = "a class has no test bag"  # why it can lack a value
+    among: Callable[[Array, Array], Array] | None = None  # from labels and calls, its denominator
 
     @property
     def heading(self) -> str:
@@ -181,9 +183,34 @@ class Task(ABC):
     def validation_loss(self, labels: Array, outputs: Array) -> float:
         """The loss by which validation chooses an epoch and a cell."""
 
-    def score(self, metric: str, table: "pd.DataFrame") -> float:
-        """Of a table of predictions."""
-        return float(self.metrics[metric].function(self.labels(table), self.outputs_in(table)))
+    @property
+    def clinical_metrics(self) -> Mapping[str, Metric]:
+        """Those that a cohort's test bags get besides. One with `among` judges `at_threshold`."""
+        return {}
+
+    @property
+    def all_metrics(self) -> Mapping[str, Metric]:
+        return {**self.metrics, **self.clinical_metrics}
+
+    def threshold(self, validation: "pd.DataFrame", point: Point) -> float | None:
+        """What divides the answers in two, from a table of predictions, if this task has that."""
+        return None
+
+    def decided(self, table: "pd.DataFrame", threshold: float | None) -> "pd.DataFrame":
+        """The predictions with their `threshold`, and the side of it as `at_threshold`."""
+        return table
+
+    def judged(self, metric: Metric, table: "pd.DataFrame") -> tuple[Array, Array, Array]:
+        """The predictions' labels, what the metric judges of them, and the bags that count."""
+        labels = self.labels(table)
+        if metric.among is None:
+            return labels, self.outputs_in(table), np.ones(len(table), dtype=bool)
+        calls = (table["at_threshold"] == self.names[-1]).to_numpy()
+        return labels, calls, metric.among(labels, calls)
+
+    def score(self, name: str, table: "pd.DataFrame") -> float:
+        labels, outputs, counts = self.judged(metric := self.all_metrics[name], table)
+        return float(metric.function(labels[counts], outputs[counts])) if counts.any() else np.nan
 
     def scarce(self, labels: Array) -> Array:
         """The bags whose number limits a ranking metric's precision, such as the events."""

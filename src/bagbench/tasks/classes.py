@@ -1,6 +1,6 @@
 """Labels that are classes. Two have one output, the log-odds of the second; more have a softmax."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -8,8 +8,18 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bagbench import metrics
-from bagbench.tasks.base import Array, LabelCell, LabelSpec, Linear, Metric, ParsedLabels, Task
+from bagbench.tasks.base import (
+    Array,
+    LabelCell,
+    LabelSpec,
+    Linear,
+    Metric,
+    ParsedLabels,
+    Point,
+    Task,
+)
 from bagbench.tasks.names import sort_into_classes
+from bagbench.tasks.thresholds import choose_threshold
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,6 +110,10 @@ class Classes(Task):
             **_calibration("ECE", largest_brier=2),
         }
 
+    @property
+    def clinical_metrics(self) -> Mapping[str, Metric]:
+        return {"auprc": Metric("Macro AUPRC", metrics.auprc, pooled=True)}
+
     def scarce(self, labels: Array) -> Array:
         """Those of the rarest class. A tie goes to the class that occurs first."""
         return np.asarray(labels == labels[np.bincount(labels)[labels].argmin()])
@@ -172,6 +186,28 @@ class TwoClasses(Classes):
             **_calibration("S-ECE", largest_brier=1),
             "ece_per_slide": Metric("S-ECE per slide", metrics.ece_per_slide, lower_is_better=True),
         }
+
+    @property
+    def clinical_metrics(self) -> Mapping[str, Metric]:
+        def right(name: str, bags: str, among: Callable[[Array, Array], Array]) -> Metric:
+            why = f"no test bag is {bags}"
+            return Metric(name, metrics.accuracy, pooled=True, undefined=why, among=among)
+
+        return {
+            "sensitivity": right("Sensitivity", "positive", lambda labels, _: labels == 1),
+            "specificity": right("Specificity", "negative", lambda labels, _: labels == 0),
+            "ppv": right("PPV", "called positive", lambda _, calls: calls),
+            "npv": right("NPV", "called negative", lambda _, calls: ~calls),
+            "auprc": Metric("AUPRC", metrics.auprc, pooled=True),
+        }
+
+    def threshold(self, validation: "pd.DataFrame", point: Point) -> float:
+        """In log-odds, since sure probabilities round to 1."""
+        return choose_threshold(self.labels(validation) == 1, self.outputs_in(validation), point)
+
+    def decided(self, table: "pd.DataFrame", threshold: float | None) -> "pd.DataFrame":
+        calls = self.outputs_in(table) > np.float64(threshold)
+        return table.assign(threshold=threshold, at_threshold=np.take(self.names, calls))
 
     def measures(self, part: str, labels: Array, outputs: Array) -> dict[str, Array]:
         """All cells in one call, since a synthetic fit has 32 and a thousand epochs."""

@@ -20,6 +20,7 @@ from bagbench.tasks.base import (
     Linear,
     Metric,
     ParsedLabels,
+    Point,
     Task,
     varied,
 )
@@ -121,6 +122,13 @@ class Survival(Task):
     def metrics(self) -> Mapping[str, Metric]:
         unordered = "no test bag is known to outlast one with the event"
         return {"c_index": Metric("C-index", metrics.c_index, chance=0.5, undefined=unordered)}
+
+    def threshold(self, validation: "pd.DataFrame", point: Point) -> float:
+        return float(validation["risk"].median())
+
+    def decided(self, table: "pd.DataFrame", threshold: float | None) -> "pd.DataFrame":
+        sides = np.where(table["risk"] > threshold, "high risk", "low risk")
+        return table.assign(threshold=threshold, at_threshold=sides)
 
     def scarce(self, labels: Array) -> Array:
         return np.asarray(labels[:, 1] == 1)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bagbench.cohorts.imported.features import AUGMENTED, augmented_rows, by_name, text_numbers
 from bagbench.cohorts.sheet import Table, read_sheets
-from bagbench.config.cohorts import Columns
+from bagbench.config.columns import Columns
 from bagbench.io.errors import InputError
 from bagbench.io.text import is_empty, parse_number
 from bagbench.wsi.faults import BadSlideError, read_surely

@@ -18,7 +18,8 @@ from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.labels import Entry, Labels, match_entries, read_labels
 from bagbench.cohorts.own import own_inventory
 from bagbench.cohorts.sheet import file_of
-from bagbench.config.cohorts import Columns, FeaturesCohort
+from bagbench.config.cohorts import FeaturesCohort
+from bagbench.config.columns import Columns
 from bagbench.wsi.faults import BadSlideError
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bagbench.cohorts.columns import LABEL_COLUMNS, column_named
 from bagbench.cohorts.labels import Entry
 from bagbench.cohorts.sheet import Table, find_column
-from bagbench.config.cohorts import Columns
+from bagbench.config.columns import Columns
 from bagbench.io.errors import InputError, suggest
 from bagbench.io.text import is_empty, parse_number
 from bagbench.tasks.names import class_key

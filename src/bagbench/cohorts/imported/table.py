@@ -42,7 +42,7 @@ from bagbench.cohorts.sheet import (
     titled_sheets,
     which_sheet,
 )
-from bagbench.config.cohorts import Columns
+from bagbench.config.columns import Columns
 from bagbench.io.atomic import atomic_path
 from bagbench.io.digests import MEMORY
 from bagbench.io.errors import InputError, refuse_all, some
