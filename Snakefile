@@ -40,6 +40,7 @@ if plan.slides:
     include: "rules/fit_slides.smk"
     include: "rules/score_slides.smk"
     include: "rules/predict.smk"
+    include: "rules/clinical.smk"
 
 
 rule all:

@@ -21,7 +21,7 @@ ask, target, needed_once = directives.ask, directives.target, directives.needed_
 plan = directives.plan
 synthetic, exhibits, checks = plan.synthetic, plan.report, plan.checks
 cohorts, features, tiles = plan.cohorts, plan.features, plan.tiles
-slides, predict = plan.slides, plan.predict
+slides, predict, clinical = plan.slides, plan.predict, plan.clinical
 
 ENV = "../envs/bagbench.yaml"
 THREADS = plan.settings.fit.threads
@@ -54,4 +54,5 @@ wildcard_constraints:
     **dict.fromkeys(["cohort", "source", "slide", "shard", "array"], "[^/]+"),
     **dict.fromkeys(["model", "dataset", "delta", "cell", "cells"], "[^/]+"),
     study="synthetic|gap/[^/]+|blocks/[^/]+",
+    scored="[^/]+(?:/predicted/[^/]+/scored)?",
     fold=r"\d+(?:_size\d+)?",  # a fold, or a subset of its training patients

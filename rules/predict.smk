@@ -39,10 +39,14 @@ ruleorder: predict_cohort_on_cpu > predict_cohort
 
 
 rule list_new_predictions:
-    """Join all models' predictions of the new bags."""
+    """Join all models' predictions of the new bags, and apply each one's threshold."""
     input:
         slides=each(
             "<results>/slides/{cohort}/predicted/{source}/{model}.slides.parquet", predict.models
+        ),
+        validated=each(
+            "<results>/slides/{source}/predictions/{model}/fold{fold}_seed{seed}.slides.parquet",
+            predict.validated,
         ),
         settings=settings_file(predict.list_new_predictions),
     output:
@@ -53,7 +57,7 @@ rule list_new_predictions:
     conda:
         ENV
     script:
-        "../scripts/list_predictions.py"
+        "../scripts/list_new_predictions.py"
 
 
 rule draw_new_heatmaps:

@@ -4,7 +4,8 @@
 #   Synthetic   score_synthetic, bootstrap_synthetic, score_assumptions, score_replicates,
 #               gather_handcrafted, pick_examples
 #   Slides      list_splits, summarise_slides, list_predictions, answer_cohort, list_training,
-#               gather_learning_curve, score_posteriors, compare_cohorts, pick_example_slides
+#               gather_learning_curve, score_posteriors, compare_cohorts, pick_example_slides,
+#               score_baselines, describe_patients, score_survival, score_outside
 #
 # One table reads other tables: the verdicts of several cohorts.
 

@@ -13,6 +13,7 @@ with running(globals()) as job:
     runs = [Run(run["fold"], run["seed"], slides, patches) for run, slides, patches in files]
     settings = Localisation(**job.settings.localisation)
     resamples = Resamples(read_splits(job.input.splits), **job.settings.bootstrap)
-    tables = score_model(runs, read_truth(job.input.truth), settings, resamples)
+    truths = read_truth(job.input.truth)
+    tables = score_model(runs, truths, settings, resamples, job.settings.operating_point)
     for file in job.output:
         write_frame(file, tables[Path(file).stem], "measures")

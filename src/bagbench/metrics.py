@@ -140,6 +140,12 @@ def calibration_intercept(
     )
 
 
+def net_benefit(truth: Array, chances: Values, thresholds: Values) -> Values:
+    """Of acting at each threshold: true positives per bag, less false ones times its odds."""
+    acts, odds = chances >= thresholds[:, None], thresholds / (1 - thresholds)
+    return np.asarray((acts & truth).mean(axis=1) - odds * (acts & ~truth).mean(axis=1))
+
+
 def spearman(labels: ArrayLike, values: ArrayLike, times: Array | None = None) -> Values:
     """The rank correlation. A constant prediction orders nothing, and gets 0."""
     counts = _counts(labels, times)

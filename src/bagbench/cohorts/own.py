@@ -66,7 +66,7 @@ def own_inventory(
     """Join files, the entries of a label table and outlines by their ids."""
     table, chosen = " and ".join(cohort.label_tables) or str(cohort.path), one_each(files, problems)
     labels = for_slides(labels, chosen)
-    used = [column_key(cohort.group_by), "bounds_x", "bounds_y"]
+    used = [*map(column_key, [cohort.group_by, *cohort.columns.clinical]), "bounds_x", "bounds_y"]
     used += [] if cohort.splits else ["part"]
     listed = match_entries(without_missing(labels.entries, cohort), chosen, table, problems, used)
     cells = {name: LabelCell(e.row, e.label, tuple(e.times)) for name, e in listed.items()}

@@ -27,6 +27,11 @@ def barcode_of(slide: str) -> str:
     return found[0] if (found := _BARCODE.match(slide)) else ""
 
 
+def site_of(name: str) -> str:
+    """The tissue source site in a TCGA barcode."""
+    return found[1].upper() if (found := re.match(r"tcga-(\w{2})-\w{4}", patient_key(name))) else ""
+
+
 def sample_key(cell: str) -> str:
     """A key that is equal for a TCGA sample and its parts, or "" for anything else."""
     found = _SAMPLE.match(key := patient_key(cell))

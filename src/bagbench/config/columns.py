@@ -43,6 +43,11 @@ class Columns(Section):
     ignore: Names = Field([], description="In a table of instances, these are no features.")
 
     @property
+    def clinical(self) -> list[str]:
+        """The given names of what else is known of a patient."""
+        return [*filter(None, [self.site]), *self.covariates, *self.subgroups]
+
+    @property
     def named(self) -> dict[str, str]:
         """The given names of ids, labels and scale, by role. The times' are `time`, `time[1]`, …"""
         times = {f"time[{i}]" if i else "time": name for i, name in enumerate(self.time)}

@@ -244,6 +244,32 @@ MODELS: dict[str, Entry] = {
 FORMS = ("bayes_mil_sdpr.tuned", "bayes_mil_apcrf.tuned", "bayes_mil_apcrf.softmax")
 
 
+# For a report's methods. A key stands for every model whose name starts with it.
+_ABOUT = {
+    "max": "took the maximum over a bag's instances",
+    "mean": "took the mean over a bag's instances",
+    "abmil": "pooled a bag's instances by attention",
+    "smap": "pooled a bag's instances by attention that is smoothed over neighbours",
+    "transmil": "was a transformer over a bag's instances",
+    "scan": "averaged over hypotheses of one window of adjacent instances with a shifted mean",
+    "auto": "averaged cheap models of a bag's mean, its most telling instances and their "
+    "neighbourhoods, weighted and calibrated by cross-validation within the training part",
+    "logistic": "was the linear floor: an L2-penalised regression on each bag's standardised mean "
+    "features",
+    "supervised": "was trained on the instances' own labels, as a ceiling that took no part in the "
+    "choice",
+    "dsmil": "pooled a bag's instances by their likeness to its highest-scoring one",
+    "clam": "pooled a bag's instances by gated attention",
+    "bayes_mil": "pooled a bag's instances by attention with a posterior over its weights",
+}
+
+
+def about(name: str) -> str:
+    """What a model does, as the rest of a sentence that starts with its name."""
+    texts = (text for start, text in _ABOUT.items() if name.startswith(start))
+    return f"was the class `{name}`" if is_own(name) else next(texts)
+
+
 def base_of(name: str) -> str:
     """The model of which `name` is one of `FORMS`, or else itself."""
     return name.partition(".")[0] if name in FORMS else name

@@ -1,6 +1,6 @@
 """Settings of the slide study. The defaults are those of Cui et al.; see `protocols` too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
@@ -176,11 +176,22 @@ class Heatmaps(Section):
 
 
 class Predict(Section):
-    cohorts: Names = Field([], description="Cohorts to predict; if empty, the unlabelled ones.")
-    trained_on: Names = Field([], description="Cohorts whose models predict; if empty, all.")
+    cohorts: Names = Field(
+        [],
+        description="Cohorts to predict; if empty, the unlabelled ones. A labelled one is scored, "
+        "as an outside validation.",
+    )
+    trained_on: Names = Field(
+        [], description="Cohorts whose models predict; if empty, all other labelled ones."
+    )
     folder: str | None = Field(
         None, description="An earlier run's `slides/<cohort>/models`, in place of `trained_on`."
     )
+
+    def trainers(self, labelled: Sequence[str]) -> Sequence[str]:
+        """Those that predict. One that is to be predicted does not, unless all are."""
+        others = [name for name in labelled if name not in self.cohorts]
+        return [] if self.folder else self.trained_on or others or labelled
 
 
 def _operating_point(value: Any, validate: Callable[[Any], Any]) -> Any:

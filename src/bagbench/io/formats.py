@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from safetensors import SafetensorError, safe_open
 
 from bagbench.io.atomic import StrPath, atomic_path
 from bagbench.io.errors import InputError
@@ -57,6 +58,15 @@ def check_stamp(path: StrPath, text: str | bytes | None, kind: str) -> dict[str,
             f"{VERSIONS[kind]}. Upgrade bagbench."
         )
     return details
+
+
+def weights_stamp(path: StrPath) -> dict[str, Any]:
+    """Without loading the weights, or torch."""
+    try:
+        with safe_open(path, "np") as file:
+            return check_stamp(path, (file.metadata() or {}).get(KEY), "weights")
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path}: cannot be read as weights ({error}). Copy it again.") from error
 
 
 @contextmanager

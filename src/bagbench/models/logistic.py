@@ -10,9 +10,8 @@ from bagbench.bags.store import labels_of
 from bagbench.models.interface import Output, SelfFitting
 from bagbench.models.per_class import by_class
 from bagbench.tasks import Task
-from bagbench.tasks.base import Array, Linear
-
-_CLIP = 5.0  # standard deviations; a nearly constant training feature can later be huge
+from bagbench.tasks.base import Array
+from bagbench.tasks.linear import CLIP, fit_floor
 
 
 class Logistic(SelfFitting):
@@ -31,22 +30,11 @@ class Logistic(SelfFitting):
         self.register_load_state_dict_pre_hook(_unlimited_before_format_3)
 
     def fit(self, train: BagSource, val: BagSource) -> None:
-        # Imported here, since it takes a second and prediction does not need it.
-        from sklearn.preprocessing import StandardScaler
-
-        scaler = StandardScaler()
-        seen = scaler.fit_transform(_means(train)).clip(-_CLIP, _CLIP)
-        held = scaler.transform(_means(val)).clip(-_CLIP, _CLIP)
-        fits = self.task.linear_fits(seen, labels_of(train), self.c)
-
-        def validation_loss(fit: Linear) -> float:
-            outputs = (held @ fit[0].T + fit[1]).reshape(len(held), *self.bias.shape)
-            return self.task.validation_loss(labels_of(val), outputs)
-
-        weight, bias = min(fits, key=validation_loss)
-        self.centre.copy_(torch.from_numpy(scaler.mean_))
-        self.limit.copy_(torch.from_numpy(_CLIP * scaler.scale_))
-        self.weight.copy_(torch.from_numpy(weight / scaler.scale_).T.squeeze(1))
+        labelled = (_means(train), labels_of(train)), (_means(val), labels_of(val))
+        centre, scale, weight, bias = fit_floor(self.task, *labelled, self.c)
+        self.centre.copy_(torch.from_numpy(centre))
+        self.limit.copy_(torch.from_numpy(CLIP * scale))
+        self.weight.copy_(torch.from_numpy(weight / scale).T.squeeze(1))
         self.bias.copy_(torch.from_numpy(bias).squeeze(0))
 
     def forward(self, batch: Batch) -> Output:

@@ -12,6 +12,7 @@ from bagbench.config.cohorts import Cohort, FeaturesCohort
 from bagbench.config.registry import entry
 from bagbench.io.errors import some
 from bagbench.plan import resources
+from bagbench.plan.clinical import ClinicalJobs
 from bagbench.plan.cohorts import Cohorts
 from bagbench.plan.slides import SlideJobs
 from bagbench.plan.stored_bags import StoredBags
@@ -30,10 +31,11 @@ class CheckJobs:
         synthetic: SyntheticJobs,
         cohorts: Cohorts | None,
         slides: SlideJobs | None,
+        clinical: ClinicalJobs | None,
         stored: StoredBags | None,
     ) -> None:
         self._synthetic, self._cohorts, self._slides = synthetic, cohorts, slides
-        self._stored, self._is_check = stored, False
+        self._clinical, self._stored, self._is_check = clinical, stored, False
 
     def describe_cohorts(self) -> Settings:
         """For the page and the archive, so it has only the sentences that name nobody."""
@@ -41,7 +43,11 @@ class CheckJobs:
 
     def check(self) -> Settings:
         self._is_check = True
-        paragraphs = ["\n  ".join(lines) for lines in self._forms(long_form)]
+        paragraphs = []
+        if self._cohorts and (slides := self._slides) and (clinical := self._clinical):
+            for name in self._cohorts.available:
+                paragraphs.append("\n  ".join(long_form(self._cohorts, slides, clinical, name)))
+            paragraphs += filter(None, map(clinical.warning, slides.studied))
         for name, study in self._synthetic.all_studies.items():
             runs = [run for run in (*study.runs, *study.replicates) if run["model"] != "bayes"]
             fits = sum(len(study.packs(**predictions_of(run))) for run in runs)
@@ -94,10 +100,10 @@ def short_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
     return [head, *found.interpretation, *splits]
 
 
-def long_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
+def long_form(cohorts: Cohorts, jobs: SlideJobs, clinical: ClinicalJobs, name: str) -> list[str]:
     found, cohort = cohorts.inventory(name), cohorts[name]
     folds = jobs.folds_of(name) if name in jobs.studied else None
-    lines = short_form(cohorts, jobs, name)
+    lines = [*short_form(cohorts, jobs, name), *(clinical.in_words(name) if found.labelled else ())]
     if folds:
         parts = folds.recipes[0].fold(folds.members)
         lines.append(

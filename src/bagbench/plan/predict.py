@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from bagbench.cohorts.fold_plan import require_positions
 from bagbench.config.slides import CHOSEN
+from bagbench.io.errors import InputError
 from bagbench.io.names import encode
 from bagbench.plan.cohorts import Cohorts
 from bagbench.plan.devices import Devices
@@ -13,8 +14,10 @@ from bagbench.plan.resources import Estimate, slide_passes
 from bagbench.plan.slides import SlideJobs
 from bagbench.plan.versions import model_version
 from bagbench.plan.wildcards import Row, planned
+from bagbench.report.facts import BAG_COLUMNS
 from bagbench.runtime.settings import Settings
 from bagbench.studies.own_cohort.predictions import models_to_apply, plan_predictions
+from bagbench.tasks import Task, task_of
 
 _log = logging.getLogger(__name__)
 
@@ -24,7 +27,14 @@ class PredictJobs:
         self._cohorts, self._study, self._slides = cohorts, cohorts.study, slides
         self._earlier, self._devices = cohorts.study.predict.folder, devices
         unlabelled = [name for name in cohorts.available if name not in slides.studied]
-        self.predictions = plan_predictions(cohorts.study, slides.studied, unlabelled)
+        wanted = plan_predictions(cohorts.study, slides.studied, unlabelled)
+        self.predictions, self.scored = wanted, list[tuple[str, str]]()
+        for cohort, source in (pair for pair in wanted.pairs if pair[0] in slides.outside):
+            ours, theirs = cohorts.inventory(cohort).task, self._trained_for(source)[0]
+            if ours.codes_in(theirs) is None:
+                wanted.warnings.append(_unscored(cohort, ours, source, theirs))
+            else:
+                self.scored.append((cohort, source))
         for warning in self.predictions.warnings:
             _log.warning("Warning, `predict`: %s", warning)
 
@@ -59,7 +69,44 @@ class PredictJobs:
         return Settings(2, values, hints, [*weights, *tables])
 
     def list_new_predictions(self, cohort: str, source: str) -> Settings:
-        return Settings(1, {"runs": [{"model": model} for model in self._models(cohort, source)]})
+        """An earlier run brings thresholds only if its predictions lie beside its weights."""
+        models, stored = self._models(cohort, source), self.predictions.stored
+        weights = [(model, Path(file)) for model in models for file in stored.get(model, ())]
+        earlier = [
+            str(file.parents[2] / "predictions" / file.parent.name / f"{file.stem}.slides.parquet")
+            for _, file in weights
+        ]
+        if not all(Path(file).exists() for file in earlier):
+            weights, earlier = [], []
+        validated = [{"model": model} for model, _ in weights]
+        values = {
+            "runs": [{"model": model} for model in models],
+            "validated": validated if self._earlier else self._slides.runs(source, models),
+            "operating_point": self._study.operating_point,
+        }
+        return Settings(2, values, {"earlier": earlier}, earlier)
+
+    def score_outside(self, cohort: str, source: str) -> Settings:
+        found, (task, unit) = self._cohorts.inventory(cohort), self._trained_for(source)
+        if (codes := found.task.codes_in(task)) is None:
+            raise InputError(_unscored(cohort, found.task, source, task))
+        slides, by = found.labelled, self._cohorts[cohort].group_by
+        labels: dict[str, list[object]] = {
+            "slide_id": [slide.id for slide in slides],
+            "label": [codes[int(slide.label or 0)] if codes else slide.label for slide in slides],
+            "time": [slide.time for slide in slides],
+        }
+        groups = "patients" if found.has_patients else "slides"
+        if by not in BAG_COLUMNS.values():
+            labels["group"], groups = list(found.groups(by).values()), f"groups of {by}"
+        facts = self._slides.facts(cohort, f"outside validation of '{source}'", groups)
+        values = {
+            "labels": labels,
+            "facts": facts | {"class_names": list(task.names), "unit": unit},
+            "models": self._models(cohort, source),
+            "bootstrap": self._study.bootstrap.model_dump(),
+        }
+        return Settings(1, values)
 
     def draw_new_heatmaps(self, cohort: str, source: str, model: str) -> Settings:
         models = (unquote(row["model"]) for row in self.models(cohort, source, model))
@@ -70,6 +117,10 @@ class PredictJobs:
     def trained(self, source: str, model: str) -> list[Row]:
         """The model's runs, unless an earlier run's folder has its weights."""
         return [] if self._earlier else self._slides.runs_of(source, model)
+
+    def validated(self, cohort: str, source: str) -> list[Row]:
+        models = self.models(cohort, source)
+        return [run for row in models for run in self.trained(source, row["model"])]
 
     def if_trained_here(self) -> list[Row]:
         return [] if self._earlier else [{}]
@@ -85,3 +136,23 @@ class PredictJobs:
 
     def _models(self, cohort: str, source: str) -> list[str]:
         return models_to_apply(self._study, cohort, source, self.predictions.stored)
+
+    def _trained_for(self, source: str) -> tuple[Task, str]:
+        """The models' task and unit."""
+        if not self._earlier:
+            return self._cohorts.inventory(source).task, self._cohorts[source].unit
+        from bagbench.io.formats import weights_stamp  # most plans do without pandas
+
+        stamp = weights_stamp(next(iter(self.predictions.stored.values()))[0])
+        details = stamp["details"]
+        return task_of(details | stamp), details.get("unit") or "slide"
+
+
+def _unscored(cohort: str, ours: Task, source: str, theirs: Task) -> str:
+    asked = [
+        f"{t.kind} ({', '.join(t.names)})" if t.has_classes else t.kind for t in (ours, theirs)
+    ]
+    return (
+        f"the cohort '{cohort}' is not scored by the models of '{source}': its labels are "
+        f"{asked[0]}, and theirs {asked[1]}. Give both one `task`, and name their classes alike."
+    )

@@ -37,7 +37,7 @@ class ReportJobs:
 
     def answer_cohort(self, cohort: str) -> Settings:
         assert self._settings.slides  # or no rule makes its inputs
-        return Settings(1, {"bootstrap": self._settings.slides.bootstrap.model_dump()})
+        return Settings(2, {"bootstrap": self._settings.slides.bootstrap.model_dump()})
 
     def draw_figure(self, figure: str) -> Settings:
         return self._exhibit(figure=figure)

@@ -11,6 +11,7 @@ from bagbench.config.root import check_config
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
 from bagbench.plan.check import CheckJobs
+from bagbench.plan.clinical import ClinicalJobs
 from bagbench.plan.cohorts import Cohorts
 from bagbench.plan.devices import Devices
 from bagbench.plan.features import FeatureJobs
@@ -56,6 +57,7 @@ class Plan:
         self.tiles: TileJobs | None = None
         self.slides: SlideJobs | None = None
         self.predict: PredictJobs | None = None
+        self.clinical: ClinicalJobs | None = None
         self.stored: StoredBags | None = None
         if self.cohorts and not self.archive:
             for name in self.cohorts.skipped:
@@ -64,10 +66,13 @@ class Plan:
             self.tiles = TileJobs(self.cohorts, self.features, bool(devices.gpus))
             self.slides = SlideJobs(self.cohorts, devices)
             self.predict = PredictJobs(self.cohorts, self.slides, devices)
+            self.clinical = ClinicalJobs(self.cohorts, self.slides)
             self.stored = StoredBags(self.cohorts, self.features, self.tiles, self.files)
         self.chapters = self._chapters()
         self.report = ReportJobs(settings, self.chapters, self.root, self.archive)
-        self.checks = CheckJobs(self.synthetic, self.cohorts, self.slides, self.stored)
+        self.checks = CheckJobs(
+            self.synthetic, self.cohorts, self.slides, self.clinical, self.stored
+        )
 
     def target(self, name: str) -> list[str]:
         """The outputs of a named target, under the results folder. It is an error to have none."""
@@ -109,7 +114,8 @@ class Plan:
         for folder in cohorts:
             assert self.settings.slides
             level = self.settings.slides.bootstrap.level
-            yield f"{folder}\n{final_scores.cohort_scores(root / folder, level)}"
+            has_baselines = is_new(f"{folder}/baselines.csv")
+            yield f"{folder}\n{final_scores.cohort_scores(root / folder, level, has_baselines)}"
         if is_new("index.html"):
             yield f"The results are in {(root / 'index.html').resolve()}"
 
@@ -118,7 +124,7 @@ class Plan:
         chapters = [shifted_mean.chapter(studies["synthetic"])] if "synthetic" in studies else []
         chapters += gap.assumption_chapters(self.synthetic.assumptions)
         chapters += findings.chapters(studies)
-        summed_up = []
+        summed_up, own = [], []
         if cohorts and cohorts.available:
             stored = [
                 n
@@ -127,7 +133,11 @@ class Plan:
             ]
             studied = [cohorts[name] for name in (self.slides.studied if self.slides else stored)]
             first = archive is not None and archive.has_first_measures
-            chapters += [] if first else own_report.chapters(cohorts.study, studied)
+            if not first:
+                pairs = self.predict.scored if self.predict else archive.scored if archive else []
+                files = archive.files if archive else None
+                own = own_report.chapters(cohorts.study, studied, pairs, files)
+                chapters += own_report.further_chapters(cohorts.study, studied)
             chapters.append(features_chapter(list(cohorts.available.values()), cohorts.skipped))
             chapters += [] if first else [check_chapter()]
             summed_up = [] if first else studied
@@ -138,7 +148,7 @@ class Plan:
         whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
         chapters[place:place] = leaderboard.chapters(*whole)
-        chapters = summary.chapters(*whole) + chapters
+        chapters = summary.chapters(*whole) + own + chapters
         if archive:
             return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
         return chapters

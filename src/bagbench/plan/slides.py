@@ -36,7 +36,10 @@ class SlideJobs:
         self._fits = cache(lambda cohort: self._of(cohort).fits())
         self.folds: dict[str, Folds] = {}  # of the cohorts that this run has asked about
         # Only a cohort that may lack labels is looked into this early.
-        self.studied = [n for n in names if has_labels(names[n]) or cohorts.inventory(n).labelled]
+        labelled = [n for n in names if has_labels(names[n]) or cohorts.inventory(n).labelled]
+        self.outside = [name for name in labelled if name in self._study.predict.cohorts]
+        trainers = self._study.predict.trainers(labelled)
+        self.studied = [name for name in labelled if name in trainers or name not in self.outside]
 
     # The settings of each rule's jobs
 
@@ -59,19 +62,8 @@ class SlideJobs:
         return Settings(1, {"recipe": recipe, "unit": unit, "size": int(size or 0)})
 
     def list_splits(self, cohort: str) -> Settings:
-        folds, found = self.folds_of(cohort), self._cohorts.inventory(cohort)
-        facts = {
-            "split": folds.description,
-            "groups": folds.resampled,
-            "class_names": list(found.task.names),
-            "kind": found.task.kind,
-            "unit": self._cohorts[cohort].unit,
-            "column": found.column,
-            "has_patients": found.has_patients,
-            "has_positions": found.has_positions,
-            "understood": found.interpretation,
-            "is_camelyon16": found.benchmark == "camelyon16",
-        }
+        folds = self.folds_of(cohort)
+        facts = self.facts(cohort, folds.description, folds.resampled)
         return Settings(2, {"facts": facts, "folds": len(folds.recipes)})
 
     def gather_truth(self, cohort: str) -> Settings:
@@ -109,14 +101,15 @@ class SlideJobs:
         return Settings(1, {"metrics": metrics, "models": self.models_with_sizes(cohort)})
 
     def score_slides(self, cohort: str, model: str) -> Settings:
-        how = self._study.model_dump(include={"localisation", "bootstrap"})
-        return Settings(3, {"runs": self.runs(cohort, [unquote(model)]), **how})
+        how = self._study.model_dump(include={"localisation", "bootstrap", "operating_point"})
+        return Settings(4, {"runs": self.runs(cohort, [unquote(model)]), **how})
 
     def summarise_slides(self, cohort: str) -> Settings:
         return Settings(3, {"models": self._of(cohort).models})
 
     def list_predictions(self, cohort: str) -> Settings:
-        return Settings(1, {"runs": self.runs(cohort, self._of(cohort).models)})
+        runs = self.runs(cohort, self._of(cohort).models)
+        return Settings(2, {"runs": runs, "operating_point": self._study.operating_point})
 
     def score_posteriors(self, cohort: str) -> Settings:
         runs = self.runs(cohort, self._of(cohort).variants)
@@ -229,6 +222,21 @@ class SlideJobs:
                 text = "Warning, cohort '%s': its folds train on too few patients for the sizes %s."
                 _log.warning(text, cohort, large)
         return self.folds[cohort]
+
+    def facts(self, cohort: str, split: str, groups: str) -> dict[str, Any]:
+        found = self._cohorts.inventory(cohort)
+        return {
+            "split": split,
+            "groups": groups,
+            "class_names": list(found.task.names),
+            "kind": found.task.kind,
+            "unit": self._cohorts[cohort].unit,
+            "column": found.column,
+            "has_patients": found.has_patients,
+            "has_positions": found.has_positions,
+            "understood": found.interpretation,
+            "is_camelyon16": found.benchmark == "camelyon16",
+        }
 
     def _identity(self, cohort: str, model: str) -> dict[str, Any]:
         name = self.training(cohort, model).spec.name

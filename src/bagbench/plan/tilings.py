@@ -52,10 +52,8 @@ def tilings(study: Slides) -> dict[str, Tiling]:
 
 def _earlier(models: Path) -> Iterator[dict[str, Any]]:
     """The tiling behind an earlier run's models: from its bags, or else from the weights."""
-    from safetensors import SafetensorError, safe_open
-
     from bagbench.bags.store import read_header  # most plans do without Arrow
-    from bagbench.io.formats import KEY, check_stamp
+    from bagbench.io.formats import weights_stamp
 
     stated = []
     for bag in sorted(models.parent.glob("bags/*.parquet"))[:9]:
@@ -64,10 +62,7 @@ def _earlier(models: Path) -> Iterator[dict[str, Any]]:
     if stated:
         yield max(stated, key=stated.count)  # as some slides may have `overrides`
     for file in sorted(models.glob("*/fold*.safetensors")):
-        with (
-            suppress(OSError, SafetensorError, InputError, KeyError),
-            safe_open(file, "np") as weights,
-        ):
-            about = check_stamp(file, (weights.metadata() or {}).get(KEY), "weights")["details"]
+        with suppress(InputError, KeyError):
+            about = weights_stamp(file)["details"]
             if scale := re.search(r"(\d+) px at ([\d.]+) µm/px", about["features"]["encoder"]):
                 yield {"size": int(scale[1]), "mpp": float(scale[2])}

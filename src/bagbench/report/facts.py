@@ -10,6 +10,8 @@ from bagbench.io.atomic import StrPath, write_text
 from bagbench.io.formats import KEY, VERSIONS, check_stamp, stamp
 from bagbench.tasks import Task, task_of
 
+BAG_COLUMNS = {"slide": "slide_id", "patient": "case_id"}  # what names a bag, by the `unit`
+
 
 @dataclass(frozen=True)
 class Facts:

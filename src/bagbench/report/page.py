@@ -73,13 +73,20 @@ def write_index(
 def _with_content(
     chapters: Sequence[Mapping[str, Any]], root: Path, left_out: set[str]
 ) -> Iterator[dict[str, Any]]:
-    """A text that has nothing to say gets no heading, nor does a chapter of such texts."""
+    """An exhibit that has nothing to say gets no heading, nor does a chapter of such exhibits."""
+
+    def says_something(exhibit: Mapping[str, Any]) -> bool:
+        if exhibit["kind"] == "table":
+            return len(read_markdown(root / f"{exhibit['stem']}.md")) > 0
+        return exhibit["kind"] != "text" or bool(
+            (root / f"{exhibit['stem']}.txt").read_bytes().strip()
+        )
+
     for chapter in chapters:
         exhibits = [
             exhibit
             for exhibit in chapter["exhibits"]
-            if exhibit["stem"] not in left_out
-            if exhibit["kind"] != "text" or (root / f"{exhibit['stem']}.txt").read_bytes().strip()
+            if exhibit["stem"] not in left_out and says_something(exhibit)
         ]
         if exhibits or chapter["notes"]:
             yield {**chapter, "exhibits": exhibits, "notes": map(without_paths, chapter["notes"])}
@@ -88,7 +95,7 @@ def _with_content(
 def _hides(exhibit: Mapping[str, Any], private: set[str]) -> bool:
     """Whether a table may be about a private cohort. One without `facts` may be about any."""
     facts = exhibit.get("inputs", {}).get("facts")
-    return Path(facts).parent.name in private if isinstance(facts, str) else bool(private)
+    return Path(facts).parts[1] in private if isinstance(facts, str) else bool(private)
 
 
 def _table(path: Path, hide_ids: bool) -> Markup:

@@ -1,5 +1,6 @@
 """Counts and lists as a sentence has them."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -10,3 +11,8 @@ def counted(count: int, noun: str) -> str:
 def listed(names: Sequence[str]) -> str:
     """As in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def in_a_sentence(name: str) -> str:
+    """A model's or a metric's name, where it is not the first word."""
+    return re.sub("^(Logistic|Ridge|Macro)", lambda word: word[0].lower(), name)

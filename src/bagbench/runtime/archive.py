@@ -22,7 +22,7 @@ _MANIFEST = "manifest.json"
 # Small results. Bags, weights, histories, and predictions per patch stay behind.
 _RESULTS = re.compile(
     r"(synthetic|(gap|blocks)/[^/]+)/([^/]+|predictions/.+)"
-    r"|slides/[^/]+/([^/]+\.\w+|predicted/[^/]+/predictions\.csv)"
+    r"|slides/[^/]+/([^/]+\.\w+|predicted/[^/]+/(scored/)?\w+\.(csv|json))"
     r"|slides/comparisons\.csv|provenance\.json|texts/check\.txt"
     # These picture and count the slides themselves, so no stored number could redraw them.
     r"|figures/slide_checks_[^/]+|tables/(cohort_summary|slide_problems)\.\w+"
@@ -107,6 +107,12 @@ class Archive:
     def has_first_measures(self) -> bool:
         """Whether its slide measures are in format 1, which has too little for today's verdicts."""
         return not any(name.endswith("/contrasts.csv") for name in self.files)
+
+    @property
+    def scored(self) -> list[tuple[str, str]]:
+        """Each cohort that was an outside validation, and the one whose models it validated."""
+        found = (re.fullmatch(r"slides/(.+)/predicted/(.+)/summary\.csv", f) for f in self.files)
+        return [(pair[1], pair[2]) for pair in found if pair]
 
     def read(self, names: Sequence[str]) -> Iterator[bytes]:
         """The named files, each checked against its digest."""

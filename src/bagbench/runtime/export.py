@@ -28,11 +28,12 @@ from bagbench.runtime.pseudonyms import Pseudonyms
 _OF_MODELS = {
     *("answer", "contrasts", "differences", "histograms", "learning_curve", "maps"),
     *("posterior_differences", "posteriors", "scores", "summary", "training"),
+    *("baselines", "characteristics", "hazards", "horizons", "subgroups"),
 }
 _RUN = ["model", "fold", "seed", "part"]
 _COLUMNS_OF_BAGS = re.compile(
     "|".join([*_RUN, "slide_id|case_id|group|label|time|event|sd|members"])
-    + "|logit|probability(_.*)?|predicted|risk"
+    + "|logit|probability(_.*)?|predicted|risk|(at_)?threshold"
 )
 _KINDS = {"slide_id": "slide", "case_id": "patient"}
 

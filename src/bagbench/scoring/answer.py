@@ -9,6 +9,7 @@ import pandas as pd
 from bagbench.config.registry import FLOOR, entry
 from bagbench.scoring.resamples import Resamples
 from bagbench.tasks import Task
+from bagbench.tasks.base import Point
 
 RUN = ["model", "fold", "seed"]
 
@@ -27,6 +28,23 @@ def chosen_runs(scores: pd.DataFrame, task: Task) -> pd.DataFrame:
     return best.sort_values(["fold", "seed"])
 
 
+def with_thresholds(task: Task, predictions: pd.DataFrame, point: Point) -> pd.DataFrame:
+    """Each run's bags, decided at the threshold that its own validation bags set."""
+    runs = (run for _, run in predictions.groupby(RUN, sort=False))
+    return pd.concat(task.decided(r, task.threshold(r[r["part"] == "val"], point)) for r in runs)
+
+
+def at_fixed_thresholds(
+    task: Task, predictions: pd.DataFrame, training: pd.DataFrame, point: Point
+) -> pd.DataFrame:
+    """New bags, decided at the threshold that all of a model's `training` runs' validation sets."""
+    validation = training[training["part"] == "val"].groupby("model")
+    return pd.concat(
+        task.decided(own, task.threshold(validation.get_group(model), point))
+        for model, own in predictions.groupby("model", sort=False)
+    )
+
+
 def answer(
     task: Task, scores: pd.DataFrame, predictions: pd.DataFrame, resamples: Resamples
 ) -> pd.DataFrame:
@@ -34,8 +52,8 @@ def answer(
     runs, tests = chosen_runs(scores, task), predictions[predictions["part"] == "test"]
     chosen, floor = tests.merge(runs[RUN]), tests[tests["model"] == FLOOR]
     rows = []
-    for name in dict.fromkeys([task.primary, *task.metrics]):
-        metric, own = task.metrics[name], resamples.of_bags(task, name, chosen)
+    for name in dict.fromkeys([task.primary, *task.metrics_of(tests)]):
+        metric, own = task.all_metrics[name], resamples.of_bags(task, name, chosen)
         row = {"metric": name, "value": own.value, "low": own.low, "high": own.high}
         if (runs["model"] == FLOOR).all():
             row |= dict.fromkeys(("lead", "lead_low", "lead_high"), 0 * own.value + 0)

@@ -69,7 +69,7 @@ def interval(
     t = float(stdtrit(sample.freedom, (1 + level) / 2))
 
     def widened(strength: float = 0.5) -> float:
-        return t * math.sqrt(1 + _FOLD_COVARIANCE * sample.reciprocity * strength)
+        return t * widening(sample.reciprocity * strength)
 
     if math.isinf(bottom) and math.isinf(top):
         return value - widened() * error, value + widened() * error
@@ -96,6 +96,11 @@ def interval(
         return min(max(place, bottom), top)
 
     return min(end(-1), value), max(end(1), value)
+
+
+def widening(reciprocity: float) -> float:
+    """The factor on the standard error of a model at chance, for folds that train each other."""
+    return math.sqrt(1 + _FOLD_COVARIANCE * reciprocity)
 
 
 def _correlation(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:

@@ -29,6 +29,10 @@ def read_predictions(path: StrPath) -> tuple[pd.DataFrame, dict[str, Any]]:
     return frame, details
 
 
+def task_in(path: StrPath) -> Task:
+    return task_of(read_predictions(path)[1])
+
+
 def _named(bags: pd.DataFrame) -> pd.DataFrame:
     """A slide is a bag, and one that is only predicted has no label."""
     return bags.assign(bag_id=bags.get("bag_id", bags.get("slide_id")), label=bags.get("label"))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
-from bagbench.scoring.intervals import Estimate, Sample, interval
+from bagbench.scoring.intervals import Estimate, Sample, interval, widening
 from bagbench.tasks import Metric, Task
 from bagbench.tasks.base import Array
 
@@ -33,7 +33,7 @@ class Resamples:
 
     def __init__(self, splits: pd.DataFrame, draws: int, level: float) -> None:
         """`splits` has a `fold`, `part`, `slide_id`, `case_id` and `group` in each row."""
-        self._level, tested = level, splits[splits["part"] == "test"]
+        self.level, tested = level, splits[splits["part"] == "test"]
         # One group for each patient, even where `group_by: slide_id` divides them.
         group_of = dict(sorted(zip(tested["case_id"], tested["group"], strict=True)))
         groups, places = np.unique(list(group_of.values()), return_inverse=True)
@@ -41,11 +41,14 @@ class Resamples:
         times = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), draws)
         self._times = 1 + _DAMPING * (times - 1)
         self._reciprocity = _reciprocity(splits)
+        self.widening = widening(self._reciprocity)
 
     def of_bags(self, task: Task, name: str, tests: pd.DataFrame) -> Estimate:
         """One of the task's metrics, from the test predictions of each `seed` and `fold`."""
-        metric, labels, outputs = task.metrics[name], task.labels(tests), task.outputs_in(tests)
-        scarce = np.ones(len(tests), bool) if metric.chance is None else task.scarce(labels)
+        labels, outputs, counts = task.judged(metric := task.all_metrics[name], tests)
+        tests, labels, outputs = tests[counts], labels[counts], outputs[counts]
+        is_of_ranks = metric.of_ranks or metric.chance is not None
+        scarce = task.scarce(labels) if is_of_ranks else np.ones(len(tests), bool)
         keys = ["seed"] if metric.pooled else ["seed", "fold"]
         seeds, cases = tests["seed"].to_numpy(), tests["case_id"].to_numpy()
         parts = list(tests.groupby(keys).indices.values())
@@ -91,7 +94,7 @@ class Resamples:
             cases=min(len(patients), 2 * len(scarce)),
             reciprocity=self._reciprocity,
         )
-        low, high = interval(metric, value, draws, sample, self._level)
+        low, high = interval(metric, value, draws, sample, self.level)
         low, high = np.clip([min(value, low - bias), max(high, high - bias)], *metric.limits)
         return Estimate(value, low, high, draws, seeds)
 
@@ -130,4 +133,4 @@ def _reciprocity(splits: pd.DataFrame) -> float:
     test, train = np.zeros((2, folds.max() + 1, slides.max() + 1))
     test[folds, slides], train[folds, slides] = splits["part"] == "test", splits["part"] == "train"
     swapped = test @ train.T
-    return float((swapped * swapped.T).sum() / ((test @ test.T) * (train @ train.T)).sum())
+    return float((swapped * swapped.T).sum() / max(1, ((test @ test.T) * (train @ train.T)).sum()))

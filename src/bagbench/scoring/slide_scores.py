@@ -22,7 +22,7 @@ from bagbench.scoring.predictions import read_predictions
 from bagbench.scoring.resamples import Resamples, Scored
 from bagbench.scoring.slide_summary import stored
 from bagbench.tasks import task_of
-from bagbench.tasks.base import CLASS_MAP
+from bagbench.tasks.base import CLASS_MAP, Point
 
 _BY_MAP = ("patch_precision", "patch_froc")  # by these the paper ranks a model's maps
 _EDGES = np.arange(41) / 40
@@ -45,6 +45,7 @@ def score_model(
     truths: Mapping[str, SlideTruth],
     settings: Localisation,
     resamples: Resamples,
+    point: Point = "youden",
 ) -> dict[str, pd.DataFrame]:
     """The tables `scores`, `summary`, `draws`, `ways`, `histograms` and `contrasts`."""
     answers = [read_predictions(run.slides) for run in runs]
@@ -54,6 +55,7 @@ def score_model(
     by_map: dict[tuple[str, str], list[Scored]] = defaultdict(list)
     for run, (frame, details) in zip(runs, answers, strict=True):
         val, test = (frame[frame["part"] == part] for part in ("val", "test"))
+        test = task.decided(test, task.threshold(val, point))
         maps, keys = read_maps(run.patches), {"fold": run.fold, "seed": run.seed}
         slides = test.explode("slide_id").set_index("slide_id")  # a patient's bag has several
         on_val, on_test = (
@@ -66,7 +68,7 @@ def score_model(
         scored = partial(_scored, run.seed, slides["case_id"][on_test.ids], on_test.has_tumour)
 
         row = {**keys, **details["choice"]}
-        values = {name: task.score(name, test) for name in task.metrics}
+        values = {name: task.score(name, test) for name in task.all_metrics}
         values |= dict.fromkeys(MAP_METRICS, np.nan)
         for way in compared[compared["chosen"]][_WAY].itertuples(index=False, name=None):
             chosen[way[0]].append(scored(statistics[way]))
@@ -85,7 +87,7 @@ def score_model(
 
         notes = [
             f"no {metric.name}: {metric.undefined}"
-            for name, metric in task.metrics.items()
+            for name, metric in task.all_metrics.items()
             if np.isnan(values[name]) and not metric.pooled
         ]
         note = "; ".join(filter(None, [*notes, on_test.why_empty(values)]))
@@ -95,7 +97,7 @@ def score_model(
         tests.append(test.assign(**keys))
     counts = pd.DataFrame(histograms, columns=["map", "label", "low", "high", "patches"])
     table = pd.DataFrame(scores)
-    estimates = {name: resamples.of_bags(task, name, pd.concat(tests)) for name in task.metrics}
+    estimates = {name: resamples.of_bags(task, name, pd.concat(tests)) for name in task.all_metrics}
     estimates |= {name: resamples.estimate(MAP_METRICS[name], chosen[name]) for name in chosen}
     # Each of these is a share, as precision is.
     of_maps = {
@@ -103,7 +105,7 @@ def score_model(
     }
     return {
         "scores": table.drop(columns="why"),
-        **stored(estimates, table, {**task.metrics, **MAP_METRICS}),
+        **stored(estimates, table, {**task.all_metrics, **MAP_METRICS}),
         "ways": pd.concat(ways, ignore_index=True),
         "histograms": counts.groupby(["map", "label", "low", "high"], as_index=False).sum(),
         "contrasts": contrasts(of_maps),

@@ -9,7 +9,7 @@ from bagbench.config.registry import label_of
 from bagbench.io.csv import read_csv
 from bagbench.report.tables import with_interval
 from bagbench.studies.own_cohort.results import Results
-from bagbench.studies.own_cohort.texts import headline
+from bagbench.studies.own_cohort.texts import answer_of
 
 
 def synthetic_scores(folder: Path, delta: float) -> str:
@@ -22,10 +22,10 @@ def synthetic_scores(folder: Path, delta: float) -> str:
     return _text(pd.DataFrame({**shown, "Test AUROC": last["test_auroc"].map("{:.3f}".format)}))
 
 
-def cohort_scores(folder: Path, level: float) -> str:
-    """A table of each model's scores, and then the cohort's headline."""
-    files = {name: folder / f"{name}.csv" for name in ("answer", "scores", "summary", "splits")}
-    results = Results(folder / "facts.json", **files)
+def cohort_scores(folder: Path, level: float, has_baselines: bool) -> str:
+    """A table of each model's scores, and then the cohort's answer."""
+    tables = ["answer", "scores", "summary", "splits", *(["baselines"] if has_baselines else [])]
+    results = Results(folder / "facts.json", **{name: folder / f"{name}.csv" for name in tables})
     scores = results["summary"].set_index(["model", "metric"]).to_dict("index")
     rows = [
         {
@@ -37,7 +37,9 @@ def cohort_scores(folder: Path, level: float) -> str:
         for model, validated in results.ranking.items()
     ]
     table = _text(pd.DataFrame(rows).dropna(axis=1, how="all").fillna(""))
-    return f"{table}\n\n{indent(fill(headline(results, level), 98), '  ')}"
+    return "\n\n".join(
+        [table, *(indent(fill(text, 98), "  ") for text in answer_of(results, level))]
+    )
 
 
 def _text(table: pd.DataFrame) -> str:

@@ -29,6 +29,7 @@ class Metric:
     lower_is_better: bool | None = False  # None if the best value is at neither end
     limits: tuple[float, float] = (0, 1)
     chance: float | None = None  # for a metric of ranks, what random outputs get
+    of_ranks: bool = False  # whether it is one of ranks whose `chance` depends on the prevalence
     pooled: bool = False  # whether it is of all folds' test bags together, and no mean of folds
     bias: Callable[[Array, Array], float] | None = None  # its upward bias in a small sample
     undefined: str = "a class has no test bag"  # why it can lack a value
@@ -85,6 +86,7 @@ class Task(ABC):
     loss_name: ClassVar[str]  # what `validation_loss` is, in words
     error_name: ClassVar[str]  # what `errors` gives as a bag's `error`
     figures: ClassVar[tuple[str, ...]]  # of a report
+    tables: ClassVar[tuple[str, ...]] = ()  # of a report, likewise
     roles: ClassVar[tuple[tuple[str, ...], ...]] = (("label",),)  # it needs one column of each
     columns: ClassVar[Mapping[str, str]] = {"label": "float64"}  # of a label, in our own tables
     has_negatives: ClassVar[bool] = False  # whether label 0 means that a bag has no lesion
@@ -105,6 +107,10 @@ class Task(ABC):
             key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
         }
         return cls(**values)
+
+    def codes_in(self, other: "Task") -> list[int] | None:
+        """The other task's code for each of these labels, or None if it asks something else."""
+        return list(range(len(self.names))) if other.kind == self.kind else None
 
     @classmethod
     def of(cls, labels: Array) -> "Task":
@@ -192,6 +198,11 @@ class Task(ABC):
     def all_metrics(self) -> Mapping[str, Metric]:
         return {**self.metrics, **self.clinical_metrics}
 
+    def metrics_of(self, table: "pd.DataFrame") -> Mapping[str, Metric]:
+        """All that these predictions allow. Weights alone bring no threshold."""
+        metrics = self.all_metrics.items()
+        return {name: m for name, m in metrics if "at_threshold" in table or not m.among}
+
     def threshold(self, validation: "pd.DataFrame", point: Point) -> float | None:
         """What divides the answers in two, from a table of predictions, if this task has that."""
         return None
@@ -252,6 +263,10 @@ class Task(ABC):
     @abstractmethod
     def verdicts(self, table: "pd.DataFrame") -> list[str]:
         """Each row's answer in a few words."""
+
+    def outcome(self, labels: Array) -> dict[str, str]:
+        """What a table of the patients says of their labels, beside the number with each."""
+        return {}
 
     def count(self, labels: Sequence[float]) -> str:
         """Some bags' labels, summed up in words."""

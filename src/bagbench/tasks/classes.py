@@ -18,7 +18,7 @@ from bagbench.tasks.base import (
     Point,
     Task,
 )
-from bagbench.tasks.names import sort_into_classes
+from bagbench.tasks.names import class_key, sort_into_classes
 from bagbench.tasks.thresholds import choose_threshold
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ class Classes(Task):
     kind, primary, linear_name = "classes", "auroc", "Logistic"
     objective = loss_name = "the cross-entropy"
     error_name = "one minus the probability of the true class"
-    figures = ("roc", "confusion", "calibration")
+    figures = ("roc", "precision", "confusion", "calibration", "decision")
+    tables = ("threshold",)
     columns: ClassVar[Mapping[str, str]] = {"label": "Int64"}
     has_classes = True
 
@@ -61,6 +62,14 @@ class Classes(Task):
     def of(cls, labels: Array) -> "Classes":
         count = len(np.unique(labels))
         return Classes(tuple(map(str, range(count)))) if count > 2 else TWO_CLASSES
+
+    def codes_in(self, other: Task) -> list[int] | None:
+        """Classes are matched by their names, of which `Tumor` and `tumour` are one."""
+        for key in (str, class_key) if other.kind == self.kind else ():
+            ours, theirs = (list(map(key, task.names)) for task in (self, other))
+            if all(theirs.count(name) == 1 for name in ours):
+                return list(map(theirs.index, ours))
+        return None
 
     def unmet(self, labels: Array) -> str:
         if labels.ndim == 1 and set(labels.tolist()) == set(self.required):
@@ -112,7 +121,7 @@ class Classes(Task):
 
     @property
     def clinical_metrics(self) -> Mapping[str, Metric]:
-        return {"auprc": Metric("Macro AUPRC", metrics.auprc, pooled=True)}
+        return {"auprc": Metric("Macro AUPRC", metrics.auprc, of_ranks=True, pooled=True)}
 
     def scarce(self, labels: Array) -> Array:
         """Those of the rarest class. A tie goes to the class that occurs first."""
@@ -198,7 +207,7 @@ class TwoClasses(Classes):
             "specificity": right("Specificity", "negative", lambda labels, _: labels == 0),
             "ppv": right("PPV", "called positive", lambda _, calls: calls),
             "npv": right("NPV", "called negative", lambda _, calls: ~calls),
-            "auprc": Metric("AUPRC", metrics.auprc, pooled=True),
+            "auprc": Metric("AUPRC", metrics.auprc, of_ranks=True, pooled=True),
         }
 
     def threshold(self, validation: "pd.DataFrame", point: Point) -> float:

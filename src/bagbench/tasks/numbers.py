@@ -18,7 +18,7 @@ _MANY = 10  # distinct values, among which a gap or a repeat stands out
 
 
 def read_numbers(
-    cells: Mapping[str, tuple[int, str]], column: str, problems: list[str]
+    cells: Mapping[str, tuple[object, str]], column: str, problems: list[str]
 ) -> dict[str, float]:
     """The numbers among cells, each given with its row. `column` names the table and the column."""
     filled = {slide: (row, text) for slide, (row, text) in cells.items() if not is_empty(text)}

@@ -103,6 +103,10 @@ class Regression(Task):
     def verdicts(self, table: "pd.DataFrame") -> list[str]:
         return [f"{value:.4g}" for value in table["predicted"]]
 
+    def outcome(self, labels: Array) -> dict[str, str]:
+        low, middle, high = np.quantile(labels, [0.25, 0.5, 0.75])
+        return {"Label, median [quartiles]": f"{middle:.4g} [{low:.4g}, {high:.4g}]"}
+
     def count(self, labels: Sequence[float]) -> str:
         low, middle, high = np.quantile(labels, [0, 0.5, 1])
         return f"median {middle:g}, from {low:g} to {high:g}"

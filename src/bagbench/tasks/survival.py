@@ -44,6 +44,7 @@ class Survival(Task):
     loss_name = "Cox's negative log partial likelihood for each event, less that of equal risks"
     error_name = "the share of the fold's other test bags that are put in the wrong order with it"
     figures = ("survival",)
+    tables = ("hazards", "horizons")
     roles = (("time",), ("event", "censored"))
     columns: ClassVar[Mapping[str, str]] = {"label": "Int64", "time": "float64"}
 
@@ -158,6 +159,20 @@ class Survival(Task):
 
     def verdicts(self, table: "pd.DataFrame") -> list[str]:
         return [f"log hazard ratio {value:+.2f}" for value in table["risk"]]
+
+    def outcome(self, labels: Array) -> dict[str, str]:
+        """By the reverse Kaplan–Meier curve, so that early deaths do not shorten it."""
+        times, followed = uncensored(labels)
+        median = next((f"{time:g}" for time in times[followed <= 0.5]), "not reached")
+        return {"Median follow-up": median}
+
+
+def uncensored(labels: Array) -> tuple[Array, Array]:
+    """Times, and the chance to be still followed after each. In a tie, the event comes first."""
+    time, event = labels.T
+    flipped = np.column_stack([np.where(event, np.nextafter(time, -np.inf), time), 1 - event])
+    curve = kaplan_meier(flipped)
+    return curve["time"], curve["survival"]
 
 
 def kaplan_meier(labels: Array) -> dict[str, Array]:

@@ -26,8 +26,8 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
             "tables/slide_problems",
             "Slides to look at",
             "Bad slides, which training refuses unless they are skipped, and slides that are "
-            "unlabelled or have a remark on their tissue, features or outlines. If it is empty, "
-            "all is well. The CSV names each slide, with the whole reason and its fix.",
+            "unlabelled or have a remark on their tissue, features or outlines. The CSV names "
+            "each slide, with the whole reason and its fix.",
         ),
     ]
     sheets = [

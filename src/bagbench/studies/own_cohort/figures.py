@@ -11,15 +11,21 @@ from matplotlib.ticker import MaxNLocator
 
 from bagbench.io.atomic import StrPath
 from bagbench.report.curves import mark_sizes, shared_legend
-from bagbench.report.style import GROUP_COLOURS, drawing, look
+from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, look
 from bagbench.studies.own_cohort.results import Results
 
+GUIDE: dict[str, Any] = {"color": NOTE_COLOUR, "linestyle": ":", "linewidth": 0.8}
+SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "aspect": "equal"}
 _ACROSS = 3
 
 
-def page_of(count: int, side: float = 2.3) -> tuple[float, float]:
+def _page_of(count: int, side: float) -> tuple[float, float]:
     """The height and width for so many panels and a legend."""
     return side * math.ceil(count / _ACROSS) + 0.4, max(3.2, side * min(count, _ACROSS))
+
+
+def class_page(classes: int) -> tuple[float, float]:
+    return _page_of(classes, 2.4 if classes > 1 else 3.0)
 
 
 def panels(figure: Figure, count: int) -> list[Axes]:
@@ -31,7 +37,7 @@ def draw_training(outputs: Sequence[StrPath], models: Sequence[str], **files: An
     results = Results(**files)
     numbers = results.of_models("training", models)
     parts = {"train_loss": "Training", "val_loss": "Validation"}
-    with drawing(outputs, numbers, *page_of(len(models), 2.1)) as figure:
+    with drawing(outputs, numbers, *_page_of(len(models), 2.1)) as figure:
         for axes, model in zip(panels(figure, len(models)), models, strict=True):
             for _, run in numbers[numbers["model"] == model].groupby(["fold", "seed"]):
                 for (column, name), colour in zip(parts.items(), GROUP_COLOURS, strict=False):

@@ -47,7 +47,7 @@ def plan_predictions(
         if name in unlabelled:
             raise InputError(f"slides.predict.trained_on: '{name}' has no labels. Add `labels`.")
     cohorts = [name for name in wanted.cohorts or unlabelled if name in usable]
-    sources = [name for name in wanted.trained_on or labelled if name in usable]
+    sources = [name for name in wanted.trainers(labelled) if name in usable]
     stored = {}
     warnings = [
         f"the cohort '{name}' is left out of it, as its `path` is not set."

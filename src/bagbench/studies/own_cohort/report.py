@@ -1,53 +1,152 @@
 """The report on a cohort: the answer, and then all that a reviewer would ask for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from bagbench.config.cohorts import Cohort
 from bagbench.config.registry import entry
 from bagbench.config.slides import Slides
 from bagbench.io.names import encode, number
-from bagbench.report.exhibit import Chapter, Exhibit, within
+from bagbench.report.exhibit import Chapter, Exhibit
 from bagbench.studies.bayes_mil.exhibits import interval
 from bagbench.studies.findings import exhibits as findings
 
 _ONCE = "Each bag counts once, by the model that was chosen in the first fold that tests it."
-_BY_TASK = {
-    "roc": ("ROC curves", "Each model's mean curve over the folds, on the test bags."),
+# What tasks name in their `figures` and `tables`: a title, a caption, and the function's module.
+_FIGURES = {
+    "roc": ("ROC curves", "Each model's mean curve over the folds, on the test bags.", "task"),
+    "precision": (
+        "Precision and recall",
+        f"The dotted line is the prevalence, and a dot the threshold. {_ONCE}",
+        "clinical",
+    ),
     "confusion": (
         "Confusion matrix",
         f"The most probable class, in bags and in shares of each row. {_ONCE}",
+        "task",
     ),
     "calibration": (
         "Calibration",
         "The probabilities in ten bins. A dot's area grows with its bags, and its "
         f"bar is a 95% Wilson interval that takes bags as independent. {_ONCE}",
+        "task",
+    ),
+    "decision": (
+        "Decision curve",
+        "The net benefit of acting: true positives per bag, less false positives weighted by the "
+        f"odds at which one would act. The model helps where it lies above both others. {_ONCE}",
+        "clinical",
     ),
     "scatter": (
         "Predicted against true",
         f"The test bags. The dotted line is a perfect answer. {_ONCE}",
+        "task",
     ),
     "survival": (
         "Kaplan–Meier curves",
-        "Test patients by their risk, divided at the median of their fold's "
-        f"validation bags. Bands are 95% intervals, and ticks are censorings. {_ONCE}",
+        "Test patients by their risk, divided at the median of the validation bags. Bands are 95% "
+        f"intervals, and ticks are censorings. {_ONCE}",
+        "task",
+    ),
+}
+# Here the third is the tables that it reads.
+_TABLES = {
+    "threshold": (
+        "At the threshold",
+        "Validation bags set each threshold, by `operating_point`. The test bags of all folds are "
+        "pooled. PPV, NPV and AUPRC hold for this cohort's prevalence alone.",
+        "answer scores summary predictions",
+    ),
+    "hazards": (
+        "Hazard ratios",
+        "Cox models of the test patients, stratified by fold. The image's risk is that of each "
+        "fold's chosen model. An adjusted ratio allows for all covariates and that risk.",
+        "hazards",
+    ),
+    "horizons": (
+        "Time-dependent AUROC",
+        "How well the risk tells an event by each time from none, with weights for censoring. The "
+        "times are the quartiles of the events'.",
+        "horizons",
     ),
 }
 
 
-def chapters(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
-    """The answers, then each cohort's report. The paper's cohorts have its exhibits instead."""
-    own = [cohort for cohort in cohorts if cohort.paper_exhibits or not cohort.shows_paper]
-    answers = [_answer(study, cohort) for cohort in own]
-    found = [Chapter("The answer", ("slides",), exhibits=answers, leads=True)] if own else []
-    for cohort in cohorts:
-        if cohort in own:
-            found.append(_report(study.of(cohort), cohort))
-        elif study.sizes:
-            title = f"Learning curve of the cohort '{cohort.name}'"
-            found.append(Chapter(title, ("slides",), exhibits=[_learning_curve(cohort)]))
-    return found + _comparisons(study, cohorts)
+@dataclass(frozen=True)
+class _Scored:
+    """A cohort's test predictions: those of its own folds, or by the models of a `source`."""
+
+    cohort: Cohort
+    archived: Collection[str] | None = None  # the files of the archive that is being redrawn
+    source: str = ""
+
+    def file(self, name: str) -> str:
+        folder = f"slides/{self.cohort.name}"
+        if self.source and name != "slides.csv":
+            beside = {"summary.csv": name, "predicted.csv": "predictions.csv"}
+            return f"{folder}/predicted/{self.source}/{beside.get(name, f'scored/{name}')}"
+        return f"{folder}/{name}"
+
+    def has(self, table: str) -> bool:
+        """An older archive lacks some. Its answer is worked out again."""
+        return (
+            self.archived is None or table == "answer" or self.file(f"{table}.csv") in self.archived
+        )
+
+    def exhibit(
+        self, stem: str, title: str, caption: str, function: str, tables: str, **arguments: Any
+    ) -> list[Exhibit]:
+        """`stem` is as in `tables/models`. It reads the `tables`, and is left out without them."""
+        if not all(map(self.has, tables.split())):
+            return []
+        inputs = {"facts": self.file("facts.json")} | {
+            t: self.file(f"{t}.csv") for t in tables.split()
+        }
+        whose = f"{self.cohort.name}~{self.source}" if self.source else self.cohort.name
+        stem = stem.replace("/", f"/report_{whose}_")
+        return [Exhibit(stem, title, caption, f"own_cohort.{function}", inputs, arguments)]
+
+    @property
+    def baselines(self) -> str:
+        return " baselines" if not self.source and self.has("baselines") else ""
+
+
+def chapters(
+    study: Slides,
+    cohorts: Sequence[Cohort],
+    outside: Sequence[tuple[str, str]],
+    archived: Collection[str] | None,
+) -> list[Chapter]:
+    """The answers, then each report. `outside` pairs cohorts with those whose models they test."""
+    named = {cohort.name: cohort for cohort in study.cohorts}
+    scored = [_Scored(cohort, archived) for cohort in cohorts if _has_report(cohort)]
+    scored += [_Scored(named[name], archived, source) for name, source in outside]
+    answers = [exhibit for own in scored for exhibit in _answer(study, own)]
+    reports = [(_outside if s.source else _report)(study.of(s.cohort), s) for s in scored]
+    return (
+        [Chapter("The answer", ("slides",), exhibits=answers, leads=True), *reports]
+        if scored
+        else []
+    )
+
+
+def further_chapters(study: Slides, cohorts: Sequence[Cohort]) -> list[Chapter]:
+    """The learning curves of the paper's cohorts, and the cohorts compared."""
+    curves = [
+        Chapter(
+            f"Learning curve of the cohort '{c.name}'", ("slides",), [], _learning_curve(_Scored(c))
+        )
+        for c in cohorts
+        if study.sizes and not _has_report(c)
+    ]
+    return curves + _comparisons(study, cohorts)
+
+
+def _has_report(cohort: Cohort) -> bool:
+    """The paper's cohorts have its exhibits instead."""
+    return bool(cohort.paper_exhibits) or not cohort.shows_paper
 
 
 def question_of(cohort: Cohort) -> str:
@@ -59,73 +158,109 @@ def question_of(cohort: Cohort) -> str:
     return repr([cohort.kind.kind, *composed])
 
 
-def _exhibit(
-    cohort: Cohort, stem: str, title: str, caption: str, function: str, files: str, **rest: Any
-) -> Exhibit:
-    """`stem` is as in `tables/models`, and `files` are the cohort's tables that it reads."""
-    inputs = within(f"slides/{cohort.name}", "facts.json", *(f"{f}.csv" for f in files.split()))
-    stem = stem.replace("/", f"/report_{cohort.name}_")
-    return Exhibit(stem, title, caption, f"own_cohort.{function}", inputs, rest)
+def _answer(study: Slides, own: _Scored) -> list[Exhibit]:
+    name, level = own.cohort.name, study.bootstrap.level
+    if own.source:
+        text = f"{name}, by the models of {own.source}", "An outside validation."
+        how = "texts.outside", "answer scores splits predictions predicted"
+        found = own.exhibit("texts/answer", *text, *how, source=own.source, level=level)
+    else:
+        text = name, "The score of choosing the model within each fold."
+        how = "texts.answer", f"answer scores splits{own.baselines}"
+        found = own.exhibit("texts/answer", *text, *how, level=level)
+    caption = f"With {100 * level:g}% intervals. Differences are paired."
+    how = "clinical_tables.answer", f"answer scores summary{own.baselines}"
+    return found + own.exhibit("tables/answer", f"{name}, beside its baselines", caption, *how)
 
 
-def _answer(study: Slides, cohort: Cohort) -> Exhibit:
-    text = cohort.name, "The score of choosing the model within each fold."
-    how = "texts.answer", "answer scores splits"
-    return _exhibit(cohort, "texts/answer", *text, *how, level=study.bootstrap.level)
-
-
-def _learning_curve(cohort: Cohort) -> Exhibit:
+def _learning_curve(own: _Scored) -> list[Exhibit]:
     caption = (
         "Each model, fitted on nested subsets of the training patients. The validation and test "
         "parts stay whole. A faint dot is a fold and seed, and a line joins their means."
     )
     how = "figures.draw_learning_curve", "learning_curve"
-    return _exhibit(cohort, "figures/learning_curve", "Learning curve", caption, *how)
+    return own.exhibit("figures/learning_curve", "Learning curve", caption, *how)
 
 
-def _report(study: Slides, cohort: Cohort) -> Chapter:
-    folder, exhibits = f"slides/{cohort.name}", []
-    heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]
-    trained = [model for model in study.models if not entry(model).fits_itself]
+def _participants(own: _Scored, unused: str) -> list[Exhibit]:
+    caption = "A patient who has slides in two rows counts in both."
+    how = "clinical_tables.flow", "slides splits"
+    found = own.exhibit("tables/flow", "From files to folds", caption, *how, unused=unused)
+    caption = "Those in the study, with the columns under `covariates` and `subgroups`."
+    how = "clinical_tables.patients", "characteristics"
+    return found + own.exhibit("tables/patients", "The patients", caption, *how)
 
-    def add(*how: str, **arguments: Any) -> None:
-        exhibits.append(_exhibit(cohort, *how, **arguments))
 
+def _scores(study: Slides, own: _Scored) -> list[Exhibit]:
     caption = (
         f"Ranked by validation. The other columns are test scores, with {interval(study)} that all "
         "models share. Picking the best of the single models' rows would flatter it."
     )
-    files = "answer scores summary differences"
-    add("tables/models", "Models", caption, "report_tables.models", files)
-    exhibits += findings.on_cohort(cohort.name, study.models)
-    places = {"folder": folder, "heatmaps": heatmaps}
-    add("texts/cohort", "The cohort", "Who is in it.", "texts.cohort", "slides", **places)
-    caption = f"Labels are counted by {cohort.unit}."
-    add("tables/splits", "Splits", caption, "report_tables.splits", "splits")
-    for name in cohort.kind.figures:
-        function = f"task_figures.draw_{name}"
-        add(f"figures/{name}", *_BY_TASK[name], function, "scores answer predictions")
+    how = "report_tables.models", "answer scores summary differences"
+    found = own.exhibit("tables/models", "Models", caption, *how)
+    for name in own.cohort.kind.tables:
+        title, caption, tables = _TABLES[name]
+        found += own.exhibit(f"tables/{name}", title, caption, f"clinical_tables.{name}", tables)
+    for name in own.cohort.kind.figures:
+        title, caption, module = _FIGURES[name]
+        how = f"{module}_figures.draw_{name}", "scores answer predictions"
+        found += own.exhibit(f"figures/{name}", title, caption, *how)
+    if own.cohort.columns.subgroups:
+        caption = (
+            "The chosen models' score within each subgroup. The solid line is that of all, and the "
+            "dotted one chance. Among many subgroups, some will differ by chance."
+        )
+        how = "clinical_figures.draw_subgroups", "answer subgroups"
+        found += own.exhibit("figures/subgroups", "Subgroups", caption, *how)
+    caption = f"Of the chosen model, on test bags. The error is {own.cohort.kind.error_name}."
+    how = "report_tables.errors", "scores predictions"
+    return found + own.exhibit("tables/errors", "The worst errors", caption, *how)
+
+
+def _outside(study: Slides, own: _Scored) -> Chapter:
+    note = (
+        f"The models and thresholds are those of '{own.source}', whose validation bags also ranked "
+        "them. Each model answers by the mean of its folds and seeds. Nothing was fitted here."
+    )
+    exhibits = _participants(own, f"they, or their patients, are in '{own.source}' too")
+    title = f"Outside validation of '{own.source}' on '{own.cohort.name}'"
+    files = [own.file(f"{name}.csv") for name in ("summary", "subgroups")]
+    return Chapter(title, ("slides", "predict"), [note], exhibits + _scores(study, own), files)
+
+
+def _report(study: Slides, own: _Scored) -> Chapter:
+    cohort, folder = own.cohort, f"slides/{own.cohort.name}"
+    heatmaps = [f"{folder}/heatmaps/{encode(model)}" for model in study.heatmap_models]
+    trained = [model for model in study.models if not entry(model).fits_itself]
+    how = "The cohort", "Who is in it.", "texts.cohort", "slides splits"
+    exhibits = own.exhibit("texts/cohort", *how, folder=folder, heatmaps=heatmaps)
+    exhibits += _participants(own, "in no split")
+    how = "Splits", f"Labels are counted by {cohort.unit}.", "report_tables.splits", "splits"
+    exhibits += own.exhibit("tables/splits", *how)
+    exhibits += _scores(study, own) + findings.on_cohort(cohort.name, study.models)
     if trained:
         caption = (
             "A line for each fold and seed, in its chosen grid cell. The loss is "
             f"{cohort.kind.loss_name}."
         )
-        function = "figures.draw_training"
-        add("figures/training", "Training curves", caption, function, "training", models=trained)
+        how = "Training curves", caption, "figures.draw_training", "training"
+        exhibits += own.exhibit("figures/training", *how, models=trained)
     if study.sizes:
-        exhibits.append(_learning_curve(cohort))
-    caption = f"Of each fold's chosen model, on test bags. The error is {cohort.kind.error_name}."
-    add("tables/errors", "The worst errors", caption, "report_tables.errors", "scores predictions")
+        exhibits += _learning_curve(own)
     methods = {
         "models": study.models,
         "protocols": _protocols(study, trained),
         "seeds": len(study.seeds),
         "intervals": interval(study),
+        "point": study.operating_point,
+        "has_subgroups": bool(cohort.columns.subgroups),
     }
-    caption = "Made from the settings."
-    add("texts/methods", "Methods", caption, "texts.methods", "answer slides splits", **methods)
-    tables = [f"{folder}/{name}.csv" for name in ("answer", "scores", "predictions", "splits")]
-    return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, tables + heatmaps)
+    tables = f"answer slides splits{own.baselines}"
+    how = "Methods", "Made from the settings.", "methods.methods", tables
+    exhibits += own.exhibit("texts/methods", *how, **methods)
+    names = "answer", "scores", "predictions", "splits", "baselines", "subgroups"
+    files = [own.file(f"{name}.csv") for name in names]
+    return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
 
 
 def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:

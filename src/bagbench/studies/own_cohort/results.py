@@ -6,25 +6,40 @@ from typing import Any
 
 import pandas as pd
 
+from bagbench.cohorts.clinical import Values
 from bagbench.config.registry import entry, label_of
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
-from bagbench.report.facts import Facts
+from bagbench.report.facts import BAG_COLUMNS, Facts
 from bagbench.report.tables import with_interval
-from bagbench.scoring.answer import RUN, by_validation, chosen_runs
+from bagbench.scoring.answer import RUN, by_validation, chosen_runs, with_thresholds
+from bagbench.scoring.covariates import by_bag
+from bagbench.tasks.classes import Classes
 
 CHOICE = "Chosen in each fold"
+_TEXT = ["slide_id", "case_id", "group", "note", "reason", "at_threshold", "column", "level"]
 
 
 class Results:
     def __init__(self, facts: StrPath, **files: StrPath) -> None:
         self.facts, self._files = Facts.read(facts), files
         self.task = self.facts.task
+        self.key = BAG_COLUMNS[self.facts.unit]
         self.primary = self.task.metrics[self.task.primary]
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        text = ["slide_id", "case_id", "group", "note", "reason"]
-        return read_csv(self._files[name], [*text, "predicted"] if self.task.has_classes else text)
+        text = [*_TEXT, "predicted"] if self.task.has_classes else _TEXT
+        table = read_csv(self._files[name], text)
+        if name == "predictions" and "threshold" not in table and "part" in table:
+            return with_thresholds(self.task, table, "youden")  # as older archives lack them
+        return table
+
+    def as_text(self, name: str) -> pd.DataFrame:
+        """A table whose cells are all text."""
+        return read_csv(self._files[name], self[name].columns)
+
+    def by_bag(self, columns: Mapping[str, Values]) -> pd.DataFrame:
+        return by_bag(columns, self["splits"], self.key)
 
     def of_models(self, name: str, models: Sequence[str]) -> pd.DataFrame:
         table = self[name]
@@ -32,6 +47,12 @@ class Results:
 
     def label(self, model: str) -> str:
         return label_of(model, self.task)
+
+    @property
+    def classes(self) -> tuple[Classes, dict[int, str]]:
+        """The task, and the classes that get a panel. Of two classes, only the second does."""
+        assert isinstance(self.task, Classes)
+        return self.task, dict(list(enumerate(self.task.names))[self.task.has_negatives :])
 
     @cached_property
     def ranking(self) -> "pd.Series[float]":
@@ -62,6 +83,14 @@ class Results:
         return self["answer"].set_index("metric").to_dict("index")
 
     @cached_property
+    def baselines(self) -> Mapping[Any, Mapping[Any, Any]]:
+        """The rows of `baselines.csv` for the ranking metric, where there is such a file."""
+        if "baselines" not in self._files:
+            return {}
+        table = self["baselines"]
+        return table[table["metric"] == self.task.primary].set_index("baseline").to_dict("index")
+
+    @cached_property
     def tests(self) -> pd.DataFrame:
         """Every model's answer for every test bag of every run."""
         tests = self["predictions"].query("part == 'test'")
@@ -79,7 +108,7 @@ class Results:
         return self.chosen_tests.drop_duplicates("slide_id")
 
 
-def lead_in(row: Mapping[Any, Any]) -> str:
-    """The lead over the linear floor with its interval, from a row of `answer.csv`."""
-    ends = {"low": row["lead_low"], "high": row["lead_high"]}
-    return with_interval({**row, **ends}, "lead", "+.3f")  # an end just under 0 keeps its sign
+def lead_in(row: Mapping[Any, Any], name: str = "lead") -> str:
+    """A lead with its interval from a row of `answer.csv`, or a baseline's `difference`."""
+    ends = {"low": row[f"{name}_low"], "high": row[f"{name}_high"]}
+    return with_interval({**row, **ends}, name, "+.3f")  # an end just under 0 keeps its sign

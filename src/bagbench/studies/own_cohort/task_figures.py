@@ -10,32 +10,22 @@ from matplotlib.ticker import MaxNLocator
 from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
 from bagbench.report.curves import shared_legend
-from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, look
+from bagbench.report.style import GROUP_COLOURS, drawing, look
 from bagbench.report.tables import with_interval
-from bagbench.scoring.answer import RUN
-from bagbench.studies.own_cohort.figures import page_of, panels
+from bagbench.scoring.survival import by_patient
+from bagbench.studies.own_cohort.figures import GUIDE, SQUARE, class_page, panels
 from bagbench.studies.own_cohort.results import Results
-from bagbench.tasks.classes import Classes
 from bagbench.tasks.survival import kaplan_meier
 
-_DIAGONAL: dict[str, Any] = {"color": NOTE_COLOUR, "linestyle": ":", "linewidth": 0.8}
-_SQUARE: dict[str, Any] = {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02), "aspect": "equal"}
 _RATES = np.linspace(0, 1, 201)
 _BINS = 10
-
-
-def _classes(results: Results) -> tuple[Classes, dict[int, str]]:
-    """The task, and the classes that get a panel. Of two classes, only the second does."""
-    task = results.task
-    assert isinstance(task, Classes)
-    return task, dict(list(enumerate(task.names))[task.has_negatives :])
 
 
 def draw_roc(outputs: Sequence[StrPath], **files: Any) -> None:
     from sklearn.metrics import roc_curve
 
     results, frames = Results(**files), []
-    task, names = _classes(results)
+    task, names = results.classes
     for model in results.ranking.index:
         runs = results.tests[results.tests["model"] == model].groupby(["fold", "seed"])
         answers = [(run["label"], task.outputs_in(run).reshape(len(run), -1)) for _, run in runs]
@@ -46,24 +36,24 @@ def draw_roc(outputs: Sequence[StrPath], **files: Any) -> None:
             area = np.mean([auroc(*pair) for pair in pairs])
             frames.append(pd.DataFrame({"model": model, "class": name, "auroc": area, **columns}))
     numbers = pd.concat(frames)
-    with drawing(outputs, numbers, *page_of(len(names), 2.4 if len(names) > 1 else 3.2)) as figure:
+    with drawing(outputs, numbers, *class_page(len(names))) as figure:
         for axes, name in zip(panels(figure, len(names)), names.values(), strict=True):
-            axes.plot([0, 1], [0, 1], **_DIAGONAL)
+            axes.plot([0, 1], [0, 1], **GUIDE)
             for model, curve in numbers[numbers["class"] == name].groupby("model", sort=False):
                 label = f"{results.label(str(model))}, {curve['auroc'].iloc[0]:.3f}"
                 points = [0, *_RATES], [0, *curve["true_positive_rate"]]
                 axes.plot(*points, color=look(str(model))["color"], linewidth=1, label=label)
-            axes.set(title=f"{name} against the rest", **_SQUARE)
+            axes.set(title=f"{name} against the rest", **SQUARE)
             axes.set(xlabel="False positive rate", ylabel="True positive rate")
             axes.legend(loc="lower right", fontsize=6, title="AUROC", title_fontsize=6)
 
 
 def draw_confusion(outputs: Sequence[StrPath], **files: Any) -> None:
     results = Results(**files)
-    (task, _), tests = _classes(results), results.tested_once()
+    (task, _), tests = results.classes, results.tested_once()
     names, counts = list(task.names), np.zeros((len(task.names),) * 2, int)
     np.add.at(counts, (task.labels(tests), task.probabilities(tests).argmax(axis=1)), 1)
-    shares = counts / counts.sum(axis=1, keepdims=True)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(1)
     cells = list(np.ndindex(counts.shape))
     rows = [(names[row], names[column], counts[row, column]) for row, column in cells]
     side = min(7, 1.6 + 0.5 * len(names))
@@ -85,7 +75,7 @@ def draw_calibration(outputs: Sequence[StrPath], **files: Any) -> None:
     from scipy.stats import binomtest
 
     results, rows = Results(**files), []
-    (task, names), tests = _classes(results), results.tested_once()
+    (task, names), tests = results.classes, results.tested_once()
     for index, name in names.items():
         chances = task.probabilities(tests)[:, index]
         bags = pd.DataFrame({"chance": chances, "hit": task.labels(tests) == index})
@@ -93,14 +83,14 @@ def draw_calibration(outputs: Sequence[StrPath], **files: Any) -> None:
             ends = binomtest(group["hit"].sum(), len(group)).proportion_ci(method="wilson")
             rows.append((name, len(group), *group.mean(), *ends))
     numbers = pd.DataFrame(rows, columns=["class", "bags", "predicted", "observed", "low", "high"])
-    with drawing(outputs, numbers, *page_of(len(names), 2.4 if len(names) > 1 else 3.0)) as figure:
+    with drawing(outputs, numbers, *class_page(len(names))) as figure:
         for axes, name in zip(panels(figure, len(names)), names.values(), strict=True):
             bins, colour = numbers[numbers["class"] == name], GROUP_COLOURS[0]
-            axes.plot([0, 1], [0, 1], **_DIAGONAL)
+            axes.plot([0, 1], [0, 1], **GUIDE)
             axes.vlines(bins["predicted"], bins["low"], bins["high"], colour, linewidth=0.8)
             area = 6 + 50 * bins["bags"] / len(tests)
             axes.scatter(bins["predicted"], bins["observed"], area, colour, zorder=3, clip_on=False)
-            axes.set(title=f"{results.chosen_label}: {name}", **_SQUARE)
+            axes.set(title=f"{results.chosen_label}: {name}", **SQUARE)
             axes.set(xlabel="Predicted probability", ylabel="Observed share")
 
 
@@ -114,7 +104,7 @@ def draw_scatter(outputs: Sequence[StrPath], **files: Any) -> None:
     with drawing(outputs, numbers, 3.3, 3.4, f"{note}.") as figure:
         axes, values = figure.subplots(), numbers[["label", "predicted"]].to_numpy()
         ends = values.min() - np.ptp(values) / 30, values.max() + np.ptp(values) / 30
-        axes.plot(ends, ends, **_DIAGONAL)
+        axes.plot(ends, ends, **GUIDE)
         axes.scatter(values[:, 0], values[:, 1], 9, GROUP_COLOURS[0], alpha=0.5, linewidths=0)
         axes.set(xlim=ends, ylim=ends, aspect="equal", title=results.chosen_label)
         axes.set(xlabel=f"True {results.facts.column}", ylabel=f"Predicted {results.facts.column}")
@@ -122,8 +112,9 @@ def draw_scatter(outputs: Sequence[StrPath], **files: Any) -> None:
 
 def draw_survival(outputs: Sequence[StrPath], **files: Any) -> None:
     results, frames = Results(**files), []
-    patients = _risk_groups(results)
-    groups = {"Low risk": patients[~patients["high"]], "High risk": patients[patients["high"]]}
+    patients = by_patient(results.tested_once())
+    is_high = patients["over"] > 0
+    groups = {"Low risk": patients[~is_high], "High risk": patients[is_high]}
     groups = {name: group for name, group in groups.items() if len(group)}
     for name, group in groups.items():
         columns = kaplan_meier(results.task.labels(group))
@@ -157,12 +148,3 @@ def draw_survival(outputs: Sequence[StrPath], **files: Any) -> None:
         table.spines[:].set_visible(False)
         table.grid(visible=False)
         shared_legend(figure, 1)
-
-
-def _risk_groups(results: Results) -> pd.DataFrame:
-    """A patient is of high risk if their bags lie above their run's validation median."""
-    answers = results["predictions"]
-    cuts = answers[answers["part"] == "val"].groupby(RUN)["risk"].median().rename("cut")
-    tests = results.tested_once().join(cuts, on=RUN)
-    patients = tests.assign(over=tests["risk"] - tests["cut"]).groupby("case_id")
-    return patients[["time", "label"]].first().assign(high=patients["over"].mean() > 0)

@@ -1,21 +1,52 @@
 """The sentences of a cohort's report that follow from its results."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from bagbench.config.registry import FLOOR
-from bagbench.config.slides import Adam
 from bagbench.report.privacy import shared_sentences
 from bagbench.report.tables import with_interval
-from bagbench.report.words import listed
+from bagbench.report.words import in_a_sentence, listed
 from bagbench.studies.own_cohort.results import Results, lead_in
+
+_MUCH = 0.1  # of the floor's distance from chance
+_NO_SCORE = "no fold by site has a score"
 
 
 def answer(level: float, **files: Any) -> list[str]:
-    return [headline(Results(**files), level)]
+    return answer_of(Results(**files), level)
+
+
+def answer_of(results: Results, level: float) -> list[str]:
+    parts = site_warning(results), headline(results, level), _at_threshold(results)
+    return list(filter(None, [*parts, _beside_covariates(results)]))
+
+
+def outside(source: str, level: float, **files: Any) -> list[str]:
+    results = Results(**files)
+    row, metric, splits = results.answer[results.task.primary], results.primary, results["splits"]
+    chosen = f", which validation within '{source}' chose," if len(results.contenders) > 1 else ""
+    lines = [
+        f"{results.chosen_label}{chosen} was applied unchanged to {splits['case_id'].nunique()} "
+        f"new {results.facts.cases}."
+    ]
+    if pd.isna(row["value"]):
+        lines.append(f"There is no {metric.name}, as {row['note']}.")
+    else:
+        verdict = _verdict(row["low"], row["high"], metric.chance or 0, "above", "below")
+        lines += [
+            f"Its {in_a_sentence(metric.name)} is {with_interval(row, 'value')}, with a "
+            f"{100 * level:g}% interval over their {results.facts.groups}.",
+            f"That is {verdict} chance.",
+            _against_the_floor(results),
+        ]
+    if seen := results.as_text("predicted").query("in_training == 'True'")["case_id"].nunique():
+        lines.append(f"Left out: {seen} {results.facts.cases} that '{source}' has too.")
+    if "unfamiliar" in (tests := results.chosen_tests) and tests["unfamiliar"].any():
+        lines.append(f"{tests['unfamiliar'].mean():.0%} of the bags are unlike the training ones.")
+    return list(filter(None, [" ".join(lines), _at_threshold(results)]))
 
 
 def headline(results: Results, level: float) -> str:
@@ -35,7 +66,7 @@ def headline(results: Results, level: float) -> str:
     way = f"Choosing among {count} models within each fold"
     lines = [
         f"{way if count > 1 else results.chosen_label} gives a test "
-        f"{_in_a_sentence(metric.name)} of {with_interval(row, 'value')}, with a "
+        f"{in_a_sentence(metric.name)} of {with_interval(row, 'value')}, with a "
         f"{100 * level:g}% interval over {over} ({facts.split}).",
         f"That is {verdict} chance.",
     ]
@@ -46,15 +77,73 @@ def headline(results: Results, level: float) -> str:
         )
     if count > 1:
         lines.append(f"Validation chose {listed(picks)} of the {times.sum()} runs.")
-    floor = f"the linear floor, {results.label(FLOOR)} on mean features"
-    if pd.isna(row["lead"]):
-        lines.append(f"There is no linear floor to compare with. Add `{FLOOR}` to `models`.")
-    elif list(times.index) == [FLOOR]:
-        lines.append("That is the linear floor itself.")
+    return " ".join([*lines, _against_the_floor(results)])
+
+
+def site_warning(results: Results) -> str:
+    """If the site alone does as well as the image, or the floor loses much in folds by site."""
+    site, by_site = (results.baselines.get(name) for name in ("site", "floor_by_site"))
+    if not (site and by_site):
+        return ""
+    name, chance = in_a_sentence(results.primary.name), results.primary.chance or 0
+    floor, is_untested = by_site["value"] - by_site["difference"], pd.isna(by_site["value"])
+    falls = by_site["difference_high"] < 0 and by_site["value"] < floor - _MUCH * (floor - chance)
+    rivals = site["difference_high"] >= 0
+    if not (falls or (site["low"] > chance and (rivals or is_untested))):
+        return ""
+    lines = [
+        "The hospital may give the label away.",
+        f"The site alone ({site['note']}) has a test {name} of {with_interval(site, 'value')}"
+        + (", and the image is not shown to do better." if rivals else "."),
+    ]
+    if is_untested:
+        lines.append(f"The two cannot be told apart here, as {by_site['note'] or _NO_SCORE}.")
     else:
-        verdict = _verdict(row["lead_low"], row["lead_high"], 0, "ahead of", "behind")
-        lines.append(f"With a lead of {lead_in(row)}, it is {verdict} {floor}.")
+        lines.append(
+            f"In folds by site, the linear floor {'falls' if falls else 'goes'} from {floor:.3f} "
+            f"to {with_interval(by_site, 'value')}."
+        )
     return " ".join(lines)
+
+
+def _against_the_floor(results: Results) -> str:
+    row = results.answer[results.task.primary]
+    if pd.isna(row["lead"]):
+        return f"There is no linear floor to compare with. Add `{FLOOR}` to `models`."
+    if set(results.choices["model"]) == {FLOOR}:
+        return "That is the linear floor itself."
+    verdict = _verdict(row["lead_low"], row["lead_high"], 0, "ahead of", "behind")
+    floor = f"the linear floor, {results.label(FLOOR)} on mean features"
+    return f"With a lead of {lead_in(row)}, it is {verdict} {floor}."
+
+
+def _at_threshold(results: Results) -> str:
+    rows = {name: results.answer.get(name) for name in ("sensitivity", "specificity")}
+    parts = [
+        f"{name} is {with_interval(row, 'value')}"
+        for name, row in rows.items()
+        if row and pd.notna(row["value"])
+    ]
+    if not parts:
+        return ""
+    return f"At the threshold that validation set for '{results.task.names[-1]}', {listed(parts)}."
+
+
+def _beside_covariates(results: Results) -> str:
+    if not (alone := results.baselines.get("covariates")) or pd.isna(alone["value"]):
+        return ""
+    both, name = results.baselines["covariates_and_image"], in_a_sentence(results.primary.name)
+    gain = lead_in(both, "difference")
+    rank = _verdict(alone["difference_low"], alone["difference_high"], 0, "ahead of", "behind")
+    first = (
+        f"The covariates alone ({alone['note']}) have a test {name} of "
+        f"{with_interval(alone, 'value')}, which is {rank} the image's."
+    )
+    if both["difference_low"] > 0:
+        return f"{first} The image adds {gain} to them."
+    has_signal = results.answer[results.task.primary]["low"] > (results.primary.chance or 0)
+    repeats = ", so it may only repeat what they say" if has_signal else ""
+    return f"{first} The image is not shown to add anything to them: its gain is {gain}{repeats}."
 
 
 def _verdict(low: float, high: float, mark: float, over: str, under: str) -> str:
@@ -64,14 +153,9 @@ def _verdict(low: float, high: float, mark: float, over: str, under: str) -> str
 def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
     results = Results(**files)
     facts, slides = results.facts, results["slides"]
-    good = slides[slides["status"] == "ok"]
-    used = good[good["label"].notna()]
-    bags = used.drop_duplicates("case_id") if facts.unit == "patient" else used
+    used = slides[slides["slide_id"].isin(results["splits"]["slide_id"])]
+    bags = used.drop_duplicates(results.key)
     whose = f" of {used['case_id'].nunique()} patients" if facts.has_patients else ""
-    left_out = {
-        "have no label for this task": len(good) - len(used),
-        "are bad": len(slides) - len(good),
-    }
     has_patches = used["patches"].max() > 1
     size = (
         f"with a median of {used['patches'].median():g} patches"
@@ -81,7 +165,6 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
     lines = [
         f"The study has {len(used)} slides{whose}, {size} of {used['width'].iloc[0]:g} features.",
         f"By {facts.unit}: {results.task.count(bags['label'].tolist())}.",
-        *(f"Left out: {count} that {why}." for why, count in left_out.items() if count),
     ]
     if not facts.has_patients:
         lines.append("No patients are known, so splits and intervals go by slide.")
@@ -93,83 +176,3 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
         where += f" {made} are in {', '.join(heatmaps)}, if the model scores patches."
     interpretation = " ".join(shared_sentences(facts.understood))
     return list(filter(None, [" ".join(lines), interpretation, where]))
-
-
-def methods(
-    models: Sequence[str],
-    protocols: Sequence[Sequence[Any]],
-    seeds: int,
-    intervals: str,
-    **files: Any,
-) -> list[str]:
-    """`protocols` has lists of models, how they were trained, and their `Adam` settings."""
-    results = Results(**files)
-    task, facts, slides = results.task, results.facts, results["slides"]
-    encoder = next(iter(slides["encoder"].dropna()), "")
-    pooled = "all the slides of a patient" if facts.unit == "patient" else "one slide"
-    has_patches = slides["patches"].max() > 1
-    kind, held = ("Patch features", "patches") if has_patches else ("Slide embeddings", "features")
-    parts = (
-        results["splits"].drop_duplicates(["fold", "part", "case_id"])["part"].value_counts(True)
-    )
-    training = results["splits"].query("part == 'train'").groupby("fold")
-    sizes = training["case_id" if facts.unit == "patient" else "slide_id"].nunique()
-    lines = [
-        f"{kind} were {f'from {encoder}' if encoder else 'computed beforehand'}, and a bag held "
-        f"the {held} of {pooled}.",
-        f"The cohort was split ({facts.split}) into {parts['train']:.0%} training, "
-        f"{parts['val']:.0%} validation and {parts['test']:.0%} test {facts.cases}.",
-        f"We {'compared' if len(models) > 1 else 'fitted'} "
-        f"{listed([results.label(model) for model in models])}.",
-    ]
-    if FLOOR in models:
-        lines.append(
-            f"The linear floor was L2-penalised {_in_a_sentence(task.linear_name)} regression on "
-            "each bag's standardised mean features."
-        )
-    for group, how, adam in protocols:
-        names, budget = listed([results.label(m) for m in group]), _budget(Adam(**adam), sizes)
-        lines.append(f"{names} minimised {task.objective}, {how} {budget}.")
-    if task.has_classes and any(adam["balanced"] for *_, adam in protocols):
-        lines.append(
-            "Training drew every class equally often, so probabilities are for balanced classes."
-        )
-    if protocols:
-        lines.append("In each fold, the validation loss chose the epoch and the hyperparameters.")
-    if len(models) > 1:
-        metric = _in_a_sentence(results.primary.name)
-        lines.append(f"Each fold's validation {metric} chose its model.")
-    lines.append(
-        f"Test scores are means over the folds{f' and {seeds} seeds' if seeds > 1 else ''}, with "
-        f"{intervals} of the test {facts.groups}, which all models shared."
-    )
-    lines += [
-        f"The {_in_a_sentence(task.metrics[name].name)} rests on {row['folds_scored']} of the "
-        f"{row['folds']} folds: in the rest, {row['note']}."
-        for name, row in results.answer.items()
-        if 0 < row["folds_scored"] < row["folds"]
-    ]
-    if facts.version < 3:
-        lines.append("As archived, each single model's intervals are percentiles, by patient.")
-    elif together := [metric.name for metric in task.metrics.values() if metric.pooled]:
-        lines.append(f"All folds' test bags were pooled for: {', '.join(together)}.")
-    lines.append(
-        "The intervals allow for folds that share training data. Those of single models have no "
-        "correction for the number of comparisons."
-    )
-    return [" ".join(lines)]
-
-
-def _budget(adam: Adam, sizes: Iterable[int]) -> str:
-    """The longest budget of any fold, in words. `sizes` are the folds' numbers of training bags."""
-    budget = adam.budget(min(sizes))
-    text = f"for up to {budget.epochs} epochs"
-    if max(budget.min_epochs, budget.patience) < budget.epochs:
-        text += (
-            f", stopping past epoch {budget.min_epochs} once {budget.patience} had brought no gain"
-        )
-    return text
-
-
-def _in_a_sentence(name: str) -> str:
-    return re.sub("^(Logistic|Ridge|Macro)", lambda word: word[0].lower(), name)

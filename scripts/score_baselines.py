@@ -1,0 +1,21 @@
+from bagbench.runtime.job import running
+
+with running(globals()) as job:
+    import pandas as pd
+
+    from bagbench.config.registry import FLOOR
+    from bagbench.io.csv import write_csv
+    from bagbench.scoring.baselines import COLUMNS, Baselines, of_covariates, of_sites
+    from bagbench.scoring.means import read_means
+    from bagbench.studies.own_cohort.results import Results
+
+    results, given = Results(**job.named_inputs), job.settings
+    rows = list[dict[str, object]]()
+    baselines = Baselines(results.task, results["splits"], results.key, **given.bootstrap)
+    answer = results.choices.merge(results["predictions"])
+    for file in job.input.means:
+        sites = results.by_bag({"site": given.sites})["site"]
+        floor = results.of_models("predictions", [FLOOR])
+        rows += of_sites(baselines, sites, given.site_source, answer, read_means(file), floor)
+    rows += of_covariates(baselines, results.by_bag(given.covariates), answer)
+    write_csv(job.output.table, pd.DataFrame(rows, columns=COLUMNS))

@@ -1,0 +1,122 @@
+"""Hazard ratios and the time-dependent AUROC of risks that were predicted out of fold."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from bagbench.metrics import auroc
+from bagbench.scoring.covariates import terms
+from bagbench.scoring.resamples import Resamples, Scored
+from bagbench.tasks import Metric
+from bagbench.tasks.base import Array
+from bagbench.tasks.survival import uncensored
+
+IMAGE = "Image"
+_QUANTILES = (0.25, 0.5, 0.75)  # of the events' times
+_NO_ESTIMATE = 10  # a log ratio's standard error beyond which the likelihood has no maximum
+_AUROC = Metric("AUROC", auroc, chance=0.5)
+
+
+def by_patient(tests: pd.DataFrame) -> pd.DataFrame:
+    """With `over`, how far a patient's risks lie above their threshold on average."""
+    patients = tests.assign(over=tests["risk"] - tests["threshold"]).groupby("case_id")
+    return patients.first().assign(over=patients["over"].mean())
+
+
+def hazard_ratios(tests: pd.DataFrame, known: pd.DataFrame, resamples: Resamples) -> pd.DataFrame:
+    """Cox models of patients, with a baseline hazard for each fold, as its risks are its own.
+
+    `tests` has each bag once, and `known` each patient's covariates. The two forms of the image's
+    risk are adjusted for all covariates, and a covariate for the others and the first form.
+    """
+    patients = by_patient(tests)
+    over, known = patients["over"], known.loc[patients.index]
+    in_fold = over.groupby(patients["fold"])
+    standard = ((over - in_fold.transform("mean")) / in_fold.transform("std")).fillna(0)
+    image = [
+        pd.DataFrame({(IMAGE, "per standard deviation"): standard}),
+        pd.DataFrame({(IMAGE, "high against low risk"): over > 0}, dtype=float),
+    ]
+    each = [terms(known[[name]], known[[name]]) for name in known]
+    cox = partial(_cox, patients, resamples.level)
+
+    def with_covariates(form: pd.DataFrame) -> pd.DataFrame:
+        return cox(pd.concat([form, *each], axis=1))
+
+    rows, together = [], with_covariates(image[0])
+    for index, own in enumerate([*image, *each]):
+        alone, adjusted = cox(own), with_covariates(own) if index == 1 else together
+        for name, level in own:
+            is_image, row = index < len(image), {"term": name, "level": level or "per unit"}
+            unit = 1 if level else known[name].std()
+            for prefix, fit in {"": alone, "adjusted_": adjusted}.items():
+                log_ratio, reach = fit.loc[name, level] / unit
+                reach *= resamples.widening if is_image else 1
+                ends = np.exp([log_ratio, log_ratio - reach, log_ratio + reach])
+                row |= {prefix + n: v for n, v in zip(("ratio", "low", "high"), ends, strict=True)}
+            if not is_image and level:
+                reference = set(known[name].dropna()) - {level for _, level in own}
+                row["level"] += f" against {min(reference) if len(reference) == 1 else 'known'}"
+            rows.append(row)
+    table = pd.DataFrame(rows)
+    return table if each else table[["term", "level", "ratio", "low", "high"]]
+
+
+def _cox(patients: pd.DataFrame, level: float, features: pd.DataFrame) -> pd.DataFrame:
+    """Each term's log ratio and the half-width of its interval, or NaN if it has no estimate.
+
+    Where splits keep larger groups whole, the error is at least the one clustered by these.
+    """
+    from statsmodels.duration.hazard_regression import PHReg
+
+    found = pd.DataFrame(np.nan, features.columns, ["log_ratio", "reach"])
+    within = (features - features.groupby(patients["fold"]).transform("mean")).to_numpy()
+    ranks = [0, *(np.linalg.matrix_rank(within[:, : i + 1]) for i in range(within.shape[1]))]
+    is_new = np.diff(ranks) > 0  # a term that repeats earlier ones has no estimate
+    if not is_new.any() or not patients["label"].any():
+        return found
+    groups = patients["group"].nunique()
+    time, event, fold = patients[["time", "label", "fold"]].to_numpy(float).T
+    model = PHReg(time, within[:, is_new], event, strata=fold, ties="efron")
+    with warnings.catch_warnings(action="ignore"):  # of a level without an event
+        fit = model.fit(method="bfgs", maxiter=500, gtol=1e-10)
+        error = fit.bse
+        if groups < len(patients):
+            clusters = pd.factorize(patients["group"])[0]
+            error = np.fmax(error, model.fit(clusters, start_params=fit.params, method="bfgs").bse)
+    reach = error * stdtrit(groups - 1, (1 + level) / 2)
+    found.loc[is_new] = np.where(fit.bse < _NO_ESTIMATE, [fit.params, reach], np.nan).T
+    return found
+
+
+def horizons(tests: pd.DataFrame, resamples: Resamples) -> pd.DataFrame:
+    """The AUROC of an event by a time against none by then (Uno et al., 2007), as a mean of runs.
+
+    An event weighs as much as censoring has thinned the cohort by its time.
+    """
+    labels = tests.drop_duplicates("case_id")[["time", "label"]].to_numpy(float)
+    events, (steps, followed) = labels[labels[:, 1] == 1, 0], uncensored(labels)
+    rows = []
+    for horizon in (
+        np.unique(np.quantile(events, _QUANTILES, method="lower")) if len(events) else ()
+    ):
+        runs = []
+        for _, run in tests.groupby(["seed", "fold"]):
+            known = run[(run["time"] > horizon) | (run["label"] == 1)]
+            time, is_case = known["time"].to_numpy(), (known["time"] <= horizon).to_numpy()
+            share = followed[steps.searchsorted(time, "right") - 1].clip(1 / len(labels))
+            area = partial(
+                _weighted, is_case, known["risk"].to_numpy(), np.where(is_case, share, 1)
+            )
+            runs.append(Scored(run["seed"].iloc[0], area, known["case_id"].to_numpy(), is_case))
+        found = resamples.estimate(_AUROC, runs)
+        counts = (events <= horizon).sum(), (labels[:, 0] > horizon).sum()
+        rows.append((horizon, *counts, found.value, found.low, found.high))
+    return pd.DataFrame(rows, columns=["time", "events", "at_risk", "value", "low", "high"])
+
+
+def _weighted(is_case: Array, risks: Array, shares: Array, times: Array) -> Array:
+    return auroc(is_case, risks, times / shares)
