@@ -1,6 +1,6 @@
 """The four kinds of split. None divides a group of slides, which by default is a patient."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -68,12 +68,7 @@ class Recipe:
             last = {member.group: part for part in PARTS for member in fold[part]}
             fold = {part: [m for m in fold[part] if last[m.group] == part] for part in PARTS}
         if not fold["val"]:
-            rest = fold["train"]
-            for _ in range(_TRIES):
-                val = self._drawn(rest, val_share, generator, spare=1)
-                fold["train"], fold["val"] = _divided(rest, val)
-                if self._is_whole(fold["train"]) and self._is_whole(fold["val"]):
-                    break
+            fold["train"], fold["val"] = self._with_validation(fold["train"], val_share, generator)
         self._require_classes(fold)
         return fold
 
@@ -104,6 +99,29 @@ class Recipe:
                 "'draws' or 'kfold', or give the cohort its own `splits`."
             )
         return {part: [m for m in members if m.official == part] for part in PARTS}
+
+    def _with_validation(
+        self, rest: list[Member], share: float, generator: np.random.Generator
+    ) -> tuple[list[Member], list[Member]]:
+        """The first draw that leaves both parts whole.
+
+        A share of the hospitals may hold few of the patients. So of groups larger than patients,
+        the `recommended` protocol takes the draw that comes nearest to the share of every label.
+        """
+        draws = (_divided(rest, self._drawn(rest, share, generator, 1)) for _ in range(_TRIES))
+        whole = (parts for parts in draws if all(map(self._is_whole, parts)))
+        if not self.ignores_names or len({m.group for m in rest}) >= len({m.case_id for m in rest}):
+            return next(whole, (rest, []))
+
+        def counted(part: list[Member]) -> Counter[float]:
+            return Counter(member.label if self.task.names else 0 for member in part)
+
+        def miss(parts: tuple[list[Member], list[Member]]) -> float:
+            drawn = counted(parts[1])
+            return max(abs(drawn[label] / count - share) for label, count in total.items())
+
+        total = counted(rest)
+        return min(whole, key=miss, default=(rest, []))
 
     def _dealt(self, members: Sequence[Member], k: int) -> list[set[str]]:
         """The groups that each of k folds tests."""

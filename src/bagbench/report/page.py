@@ -26,6 +26,7 @@ from bagbench.report.tables import read_markdown, table_text
 from bagbench.report.verdicts import Verdict
 
 _IDS = ["slide_id", "case_id", "Slide", "Patient"]  # as columns of tables
+_MOST_SLIDES = 50  # rows of such a table
 
 
 def write_index(
@@ -100,7 +101,9 @@ def _hides(exhibit: Mapping[str, Any], private: set[str]) -> bool:
 
 def _table(path: Path, hide_ids: bool) -> Markup:
     """Tables are the only Markdown that is rendered, so users' text stays text."""
-    table = read_markdown(path).map(without_paths)
+    table, rest = read_markdown(path).map(without_paths), ""
+    if table.columns.isin(_IDS).any() and len(table) > _MOST_SLIDES:
+        table, rest = table[:_MOST_SLIDES], f"<p>The CSV has all {len(table)} rows.</p>"
     if hide_ids:
         if table.columns.isin(_IDS).any():
             table.insert(0, "Row of the CSV", range(2, len(table) + 2))  # as a spreadsheet counts
@@ -113,4 +116,4 @@ def _table(path: Path, hide_ids: bool) -> Markup:
     if "<th>Verdict</th>" in html:
         for word, verdict in {"pass": Verdict.HOLDS, "fail": Verdict.FAILS}.items():
             html = html.replace(f"<td>{word}</td>", f'<td class="{verdict.name}">{word}</td>')
-    return Markup(html)
+    return Markup(html + rest)

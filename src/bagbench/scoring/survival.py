@@ -1,6 +1,5 @@
 """Hazard ratios and the time-dependent AUROC of risks that were predicted out of fold."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -16,7 +15,9 @@ from bagbench.tasks.survival import uncensored
 
 IMAGE = "Image"
 _QUANTILES = (0.25, 0.5, 0.75)  # of the events' times
-_NO_ESTIMATE = 10  # a log ratio's standard error beyond which the likelihood has no maximum
+# A level without an event, or a term that repeats others, leaves the likelihood without a maximum.
+# A negligible penalty gives it one, and that term a standard error beyond any real one.
+_RIDGE, _NO_ESTIMATE = 1e-6, 10
 _AUROC = Metric("AUROC", auroc, chance=0.5)
 
 
@@ -70,26 +71,29 @@ def _cox(patients: pd.DataFrame, level: float, features: pd.DataFrame) -> pd.Dat
 
     Where splits keep larger groups whole, the error is at least the one clustered by these.
     """
+    from scipy.optimize import minimize
     from statsmodels.duration.hazard_regression import PHReg
 
-    found = pd.DataFrame(np.nan, features.columns, ["log_ratio", "reach"])
-    within = (features - features.groupby(patients["fold"]).transform("mean")).to_numpy()
-    ranks = [0, *(np.linalg.matrix_rank(within[:, : i + 1]) for i in range(within.shape[1]))]
-    is_new = np.diff(ranks) > 0  # a term that repeats earlier ones has no estimate
-    if not is_new.any() or not patients["label"].any():
-        return found
-    groups = patients["group"].nunique()
+    if features.columns.empty or not patients["label"].any():
+        return pd.DataFrame(np.nan, features.columns, ["log_ratio", "reach"])
     time, event, fold = patients[["time", "label", "fold"]].to_numpy(float).T
-    model = PHReg(time, within[:, is_new], event, strata=fold, ties="efron")
-    with warnings.catch_warnings(action="ignore"):  # of a level without an event
-        fit = model.fit(method="bfgs", maxiter=500, gtol=1e-10)
-        error = fit.bse
-        if groups < len(patients):
-            clusters = pd.factorize(patients["group"])[0]
-            error = np.fmax(error, model.fit(clusters, start_params=fit.params, method="bfgs").bse)
-    reach = error * stdtrit(groups - 1, (1 + level) / 2)
-    found.loc[is_new] = np.where(fit.bse < _NO_ESTIMATE, [fit.params, reach], np.nan).T
-    return found
+    centred = (features - features.mean()).to_numpy()
+    model = PHReg(time, centred, event, strata=fold, ties="efron", hasconst=False)
+    ridge = _RIDGE * np.eye(centred.shape[1])
+    fit = minimize(  # `PHReg.fit` fails outright if one term has no estimate
+        lambda b: b @ ridge @ b / 2 - model.loglike(b),
+        np.zeros(len(ridge)),
+        method="trust-exact",
+        jac=lambda b: ridge @ b - model.score(b),
+        hess=lambda b: ridge - model.hessian(b),
+    )
+    covariance, groups = np.linalg.inv(fit.hess), patients["group"].to_numpy()
+    error = plain = np.sqrt(np.diag(covariance))
+    if (count := len(set(groups))) < len(patients):
+        influence = pd.DataFrame(model.score_residuals(fit.x)).groupby(groups).sum() @ covariance
+        error = np.maximum(plain, np.linalg.norm(influence, axis=0))
+    found = {"log_ratio": fit.x, "reach": error * stdtrit(count - 1, (1 + level) / 2)}
+    return pd.DataFrame(found, features.columns)[plain < _NO_ESTIMATE].reindex(features.columns)
 
 
 def horizons(tests: pd.DataFrame, resamples: Resamples) -> pd.DataFrame:

@@ -36,7 +36,7 @@ class Results:
 
     def as_text(self, name: str) -> pd.DataFrame:
         """A table whose cells are all text."""
-        return read_csv(self._files[name], self[name].columns)
+        return read_csv(self._files[name], self[name].columns.tolist())
 
     def by_bag(self, columns: Mapping[str, Values]) -> pd.DataFrame:
         return by_bag(columns, self["splits"], self.key)

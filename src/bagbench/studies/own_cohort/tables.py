@@ -42,11 +42,14 @@ def cohort_summary(
 
 
 def slide_problems(cohorts: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Every slide with a `reason`, the bad ones first."""
+    """Every slide with a `reason`, the bad ones first and those that only lack a label last."""
     rows = [
         (name, slide.slide_id, slide.status, slide.reason)
         for name, slides in cohorts.items()
         for slide in slides[slides["reason"] != ""].itertuples()
     ]
     frame = pd.DataFrame(rows, columns=["cohort", "slide_id", "status", "reason"])
-    return frame.sort_values("status", kind="stable")
+    order = frame.assign(is_plain=frame["reason"] == "unlabelled").sort_values(
+        ["status", "is_plain"]
+    )
+    return frame.loc[order.index]

@@ -66,8 +66,7 @@ def headline(results: Results, level: float) -> str:
     way = f"Choosing among {count} models within each fold"
     lines = [
         f"{way if count > 1 else results.chosen_label} gives a test "
-        f"{in_a_sentence(metric.name)} of {with_interval(row, 'value')}, with a "
-        f"{100 * level:g}% interval over {over} ({facts.split}).",
+        f"{in_a_sentence(metric.name)} of {with_interval(row, 'value')}.",
         f"That is {verdict} chance.",
     ]
     if row["folds_scored"] < row["folds"]:
@@ -77,7 +76,8 @@ def headline(results: Results, level: float) -> str:
         )
     if count > 1:
         lines.append(f"Validation chose {listed(picks)} of the {times.sum()} runs.")
-    return " ".join([*lines, _against_the_floor(results)])
+    basis = f"Intervals are {100 * level:g}%, over {over} ({facts.split})."
+    return " ".join([*lines, _against_the_floor(results), basis])
 
 
 def site_warning(results: Results) -> str:
