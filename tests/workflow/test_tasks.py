@@ -63,9 +63,7 @@ def test_the_bags_are_shared_and_a_slide_without_a_value_leaves_one_task(study):
         c: set(read_csv(study[2] / f"slides/{c}/splits.csv")["slide_id"]) for c in ("grade", "age")
     }
     assert used["grade"] - used["age"] == {"s001"}
-    assert (
-        "Left out: 1 that have no label" in (study[2] / "texts/report_age_cohort.txt").read_text()
-    )
+    assert "no label for this task | 1 |" in (study[2] / "tables/report_age_flow.md").read_text()
 
 
 def test_the_page_opens_with_the_answer_and_is_not_the_papers(study):

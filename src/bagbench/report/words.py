@@ -15,4 +15,4 @@ def listed(names: Sequence[str]) -> str:
 
 def in_a_sentence(name: str) -> str:
     """A model's or a metric's name, where it is not the first word."""
-    return re.sub("^(Logistic|Ridge|Macro)", lambda word: word[0].lower(), name)
+    return re.sub("^(Chosen|Logistic|Ridge|Macro)", lambda word: word[0].lower(), name)

@@ -1,5 +1,6 @@
 """The tables of a clinical paper: the answer, the patients, thresholds and hazard ratios."""
 
+import re
 from typing import Any
 
 import pandas as pd
@@ -7,6 +8,7 @@ from scipy.special import expit
 
 from bagbench.config.registry import FLOOR
 from bagbench.report.tables import Table, with_interval
+from bagbench.report.words import in_a_sentence
 from bagbench.studies.own_cohort.results import Results, lead_in
 
 _BASELINES = {
@@ -27,17 +29,18 @@ def answer(**files: Any) -> Table:
     results = Results(**files)
     metric, lead = results.task.primary, lead_in(results.answer[results.task.primary])
     summary = results["summary"].set_index(["model", "metric"]).to_dict("index")
-    image = {"name": f"The image ({results.chosen_label})", **results.answer[metric]}
+    image = {"name": f"The image ({in_a_sentence(results.chosen_label)})", **results.answer[metric]}
     rows = [image]
     if (FLOOR, metric) in summary and set(results.choices["model"]) != {FLOOR}:
         image["against"] = lead and f"{lead} against the linear floor"
         floor = summary[FLOOR, metric]
-        name = f"The linear floor ({results.label(FLOOR)})"
-        rows.append({"name": name, "value": floor["mean"], **floor})
+        rows.append({"name": "The linear floor", "value": floor["mean"], **floor})
     for name, row in results.baselines.items():
         gap = lead_in(row, "difference")
         against = gap and f"{gap} against {_AGAINST[row['minus']]}"
         rows.append({"name": _BASELINES[name], **row, "against": against})
+        if name == "site" and "floor_by_site" not in results.baselines:
+            rows[-1] |= {"value": None, "note": "of no use: every fold tests new sites"}
     shown = pd.DataFrame(
         {
             "Predicted from": row["name"],
@@ -106,7 +109,8 @@ def hazards(**files: Any) -> Table:
         if f"{prefix}ratio" in numbers:
             ratios = numbers[[prefix + end for end in ("ratio", "low", "high")]]
             rows = ratios.set_axis(["mean", "low", "high"], axis=1).to_dict("records")
-            shown[name] = [with_interval(row, form="#.3g") or "no estimate" for row in rows]
+            cells = (re.sub(r"\.(?!\d)", "", with_interval(row, form="#.3g")) for row in rows)
+            shown[name] = [cell or "no estimate" for cell in cells]
     return numbers, shown
 
 

@@ -55,8 +55,8 @@ _FIGURES = {
 _TABLES = {
     "threshold": (
         "At the threshold",
-        "Validation bags set each threshold, by `operating_point`. The test bags of all folds are "
-        "pooled. PPV, NPV and AUPRC hold for this cohort's prevalence alone.",
+        "Validation bags set each threshold, by `operating_point`. All test bags are pooled. "
+        "PPV, NPV and AUPRC hold for this cohort's prevalence alone.",
         "answer scores summary predictions",
     ),
     "hazards": (
@@ -203,6 +203,7 @@ def _scores(study: Slides, own: _Scored) -> list[Exhibit]:
         found += own.exhibit(f"tables/{name}", title, caption, f"clinical_tables.{name}", tables)
     for name in own.cohort.kind.figures:
         title, caption, module = _FIGURES[name]
+        caption = caption.removesuffix(_ONCE) if own.source else caption
         how = f"{module}_figures.draw_{name}", "scores answer predictions"
         found += own.exhibit(f"figures/{name}", title, caption, *how)
     if own.cohort.columns.subgroups:

@@ -42,7 +42,7 @@ def models(**files: Any) -> Table:
                 lead: with_interval(pair, "difference", "+.3f") if pair else None,
             }
         )
-    if len(results.contenders) > 1:
+    if len(results.contenders) > 1 and len(results.choices) > 1:
         answers = {
             names[metric]: with_interval(row, "value")
             + _in_only(row["folds_scored"], row["folds"], "folds")

@@ -12,7 +12,6 @@ from bagbench.report.words import in_a_sentence, listed
 from bagbench.studies.own_cohort.results import Results, lead_in
 
 _MUCH = 0.1  # of the floor's distance from chance
-_NO_SCORE = "no fold by site has a score"
 
 
 def answer(level: float, **files: Any) -> list[str]:
@@ -20,8 +19,15 @@ def answer(level: float, **files: Any) -> list[str]:
 
 
 def answer_of(results: Results, level: float) -> list[str]:
-    parts = site_warning(results), headline(results, level), _at_threshold(results)
-    return list(filter(None, [*parts, _beside_covariates(results)]))
+    warning, rows = site_warning(results), results.baselines
+    parts = [warning, headline(results, level), _at_threshold(results), _beside_covariates(results)]
+    if (
+        not warning
+        and "floor_by_site" in rows
+        and rows["site"]["low"] > (results.primary.chance or 0)
+    ):
+        parts.append(_on_sites(results))
+    return list(filter(None, parts))
 
 
 def outside(source: str, level: float, **files: Any) -> list[str]:
@@ -37,10 +43,10 @@ def outside(source: str, level: float, **files: Any) -> list[str]:
     else:
         verdict = _verdict(row["low"], row["high"], metric.chance or 0, "above", "below")
         lines += [
-            f"Its {in_a_sentence(metric.name)} is {with_interval(row, 'value')}, with a "
-            f"{100 * level:g}% interval over their {results.facts.groups}.",
+            f"Its {in_a_sentence(metric.name)} is {with_interval(row, 'value')}.",
             f"That is {verdict} chance.",
             _against_the_floor(results),
+            f"Intervals are {100 * level:g}%, over {results.facts.groups}.",
         ]
     if seen := results.as_text("predicted").query("in_training == 'True'")["case_id"].nunique():
         lines.append(f"Left out: {seen} {results.facts.cases} that '{source}' has too.")
@@ -85,25 +91,27 @@ def site_warning(results: Results) -> str:
     site, by_site = (results.baselines.get(name) for name in ("site", "floor_by_site"))
     if not (site and by_site):
         return ""
-    name, chance = in_a_sentence(results.primary.name), results.primary.chance or 0
-    floor, is_untested = by_site["value"] - by_site["difference"], pd.isna(by_site["value"])
+    chance = results.primary.chance or 0
+    floor = by_site["value"] - by_site["difference"]
     falls = by_site["difference_high"] < 0 and by_site["value"] < floor - _MUCH * (floor - chance)
-    rivals = site["difference_high"] >= 0
-    if not (falls or (site["low"] > chance and (rivals or is_untested))):
-        return ""
-    lines = [
-        "The hospital may give the label away.",
-        f"The site alone ({site['note']}) has a test {name} of {with_interval(site, 'value')}"
-        + (", and the image is not shown to do better." if rivals else "."),
-    ]
-    if is_untested:
-        lines.append(f"The two cannot be told apart here, as {by_site['note'] or _NO_SCORE}.")
-    else:
-        lines.append(
-            f"In folds by site, the linear floor {'falls' if falls else 'goes'} from {floor:.3f} "
-            f"to {with_interval(by_site, 'value')}."
-        )
-    return " ".join(lines)
+    rivals = site["difference_high"] >= 0 or pd.isna(by_site["value"])
+    if falls or (site["low"] > chance and rivals):
+        return f"The hospital may give the label away. {_on_sites(results)}"
+    return ""
+
+
+def _on_sites(results: Results) -> str:
+    site, by_site = results.baselines["site"], results.baselines["floor_by_site"]
+    rank = _verdict(site["difference_low"], site["difference_high"], 0, "ahead of", "behind")
+    first = (
+        f"The site alone ({site['note']}) has a test {in_a_sentence(results.primary.name)} of "
+        f"{with_interval(site, 'value')}, which is {rank} the image's."
+    )
+    if pd.isna(by_site["value"]):
+        return f"{first} No folds by site could be scored, so site and label cannot be told apart."
+    floor = by_site["value"] - by_site["difference"]
+    after = with_interval(by_site, "value")
+    return f"{first} In folds by site, the linear floor goes from {floor:.3f} to {after}."
 
 
 def _against_the_floor(results: Results) -> str:
