@@ -213,3 +213,17 @@ def test_a_model_has_only_its_own_grid_axes():
     assert {1e-12, 1e-6} < {cell["attention_kl"] for cell in study.training("bayes_mil_sdpr").cells}
     options = study.training("bayes_mil_vis.ensemble").spec.options
     assert (options["posterior"], options["samples"]) == ("ensemble", 4)
+
+
+@pytest.mark.parametrize("fold", range(5))
+def test_hospitals_of_unequal_size_validate_on_about_their_share_of_each_label(fold):
+    sizes = [2, 3, 3, 4, 4, 5, 6, 8, 10, 12, 20, 25, 30, 40, 50, 60]
+    members = [
+        Member(f"{site}_{i}", f"{site}_{i}", str(site), int(i % 4 == 0))
+        for site, size in enumerate(sizes)
+        for i in range(size)
+    ]
+    recipe = Recipe("c", Split(val=0.15), fold, 5, task=TWO_CLASSES, ignores_names=True)
+    parts = recipe.fold(members)
+    share = len(parts["val"]) / (len(parts["val"]) + len(parts["train"]))
+    assert share == pytest.approx(0.15 / 0.8, abs=0.04)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -109,9 +110,10 @@ class Recipe:
         the `recommended` protocol takes the draw that comes nearest to the share of every label.
         """
         draws = (_divided(rest, self._drawn(rest, share, generator, 1)) for _ in range(_TRIES))
-        whole = (parts for parts in draws if all(map(self._is_whole, parts)))
+        first = next(draws)
+        whole = (parts for parts in chain([first], draws) if all(map(self._is_whole, parts)))
         if not self.ignores_names or len({m.group for m in rest}) >= len({m.case_id for m in rest}):
-            return next(whole, (rest, []))
+            return next(whole, first)
 
         def counted(part: list[Member]) -> Counter[float]:
             return Counter(member.label if self.task.names else 0 for member in part)
@@ -121,7 +123,7 @@ class Recipe:
             return max(abs(drawn[label] / count - share) for label, count in total.items())
 
         total = counted(rest)
-        return min(whole, key=miss, default=(rest, []))
+        return min(whole, key=miss, default=first)
 
     def _dealt(self, members: Sequence[Member], k: int) -> list[set[str]]:
         """The groups that each of k folds tests."""
