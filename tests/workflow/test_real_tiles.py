@@ -103,6 +103,15 @@ def test_the_page_says_what_the_bags_are_and_maps_lie_over_pixels(study):
         assert (strip[..., 1] > 20).mean() > 0.1
 
 
+def test_tiles_get_a_review_with_their_patches_which_stays_out_of_the_archive(study):
+    for cohort in ("breast", "two"):
+        assert "Only the first 2 have" in (study / f"slides/{cohort}/review.html").read_text()
+        files = list(study.glob(f"slides/{cohort}/heatmaps/chosen/review/*.js"))
+        assert [file.read_text().count("data:image/jpeg") > 2 for file in files] == [True] * 2
+    with zipfile.ZipFile(study / "archive.zip") as archive:
+        assert not [name for name in archive.namelist() if "review" in name]
+
+
 def test_the_archive_redraws_every_figure_and_table(study, tmp_path):
     run_in(tmp_path, {"redraw": str(study / "archive.zip")}, "index.html")
     for file in [*study.glob("tables/*"), *study.glob("figures/*")]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,10 +10,11 @@ from typing import Any, TypeVar
 from bagbench.cohorts.bucket import DOWNLOADS
 from bagbench.cohorts.find import shared_inventory, take_inventory, tile_cohort
 from bagbench.cohorts.inventory import Inventory, Slide, Source
-from bagbench.config.cohorts import BaseCohort, CamelyonCohort, Cohort
+from bagbench.cohorts.own import find_images
+from bagbench.config.cohorts import BaseCohort, CamelyonCohort, Cohort, FeaturesCohort
 from bagbench.config.encoding import Tiling
 from bagbench.config.slides import Slides
-from bagbench.io.errors import InputError
+from bagbench.io.errors import InputError, some
 from bagbench.io.names import encode
 from bagbench.plan.resources import megabytes
 from bagbench.plan.tilings import tilings
@@ -34,6 +36,7 @@ class Cohorts:
         self.inventory = cache(self._inventory)
         self.study_of = cache(lambda name: study.of(self[name]))
         self.seen: set[str] = set()  # those whose inventory has been taken
+        self._imported: dict[str, dict[str, str]] = {}  # the `images` of imported features
         pools: dict[object, Any] = {}
         self.tiles = cache(lambda name: tile_cohort(self[name], pools))
 
@@ -111,8 +114,16 @@ class Cohorts:
 
     def images(self, name: str) -> dict[str, str]:
         """Those that stay on disk, by slide id."""
-        slides = self.inventory(name).slides if self.owner(name) in self.scanned else ()
+        slides = self.inventory(name).slides
+        if self.owner(name) not in self.scanned:
+            return self._imported.get(name, {})
         return {s.id: s.file.path for s in slides if s.file and not self.is_borrowed(name, s.file)}
+
+    def image_stamps(self, name: str) -> dict[str, list[int]]:
+        """Sizes and dates of `images`. No job reads those whole, and a digest could take hours."""
+        images = {} if self[name].has_pictures else self.images(name)
+        files = {slide: Path(image).stat() for slide, image in images.items()}
+        return {slide: [file.st_size, file.st_mtime_ns] for slide, file in files.items()}
 
     def bag_megabytes(self, name: str) -> list[float]:
         """Of the bags that have been made so far."""
@@ -136,6 +147,11 @@ class Cohorts:
         else:
             found = shared_inventory(self[name], self[owner], self.inventory(owner))
             known = self.inventory(owner).warnings
+        if isinstance(cohort := self[name], FeaturesCohort) and cohort.images:
+            images = self._imported[name] = find_images(cohort.images, found.by_id)
+            if bare := [slide for slide in found.by_id if slide not in images]:
+                lack = f"{len(bare)} have no image under {cohort.images}: {some(bare)}"
+                found = replace(found, warnings=(*found.warnings, lack))
         for warning in (warning for warning in found.warnings if warning not in known):
             _log.warning("Warning, cohort '%s': %s", name, warning)
         self.seen.add(name)

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -23,6 +23,8 @@ from bagbench.cohorts.truth import read_tumour
 from bagbench.io.names import encode
 from bagbench.report.style import MAP_COLOURS, OUTLINE_COLOUR
 from bagbench.scoring.maps import SCORE
+from bagbench.scoring.measures import MAPS
+from bagbench.tasks.base import CLASS_MAP
 from bagbench.wsi.thumbnail import Thumbnail, read_thumbnail
 
 Window = tuple[float, float, float, float]  # left, top, right and bottom, in level-0 pixels
@@ -30,6 +32,7 @@ Window = tuple[float, float, float, float]  # left, top, right and bottom, in le
 PERCENTILE = "percentile"  # a colour scale, beside those of the maps
 
 _MOST_CELLS = 2000  # along a side of a drawn map; beyond it a cell shows its highest patch
+_OPACITY = 0.5  # of a map over tissue
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,11 @@ class Scene:
         return left, top, right, bottom
 
     @property
+    def outlines(self) -> list[NDArray[np.float64]]:
+        rings = [] if self.tumour is None else shapely.get_rings(shapely.get_parts(self.tumour))
+        return [shapely.get_coordinates(ring) for ring in rings]
+
+    @property
     def aspect(self) -> float:
         """The window's height over its width, kept within what a page can hold."""
         left, top, right, bottom = self.window
@@ -116,15 +124,15 @@ class Scene:
         if self.thumbnail:
             width, height = np.multiply(self.thumbnail.image.size, self.thumbnail.downsample)
             x, y = self.thumbnail.origin
-            axes.imshow(self.thumbnail.image, extent=(x, x + width, y + height, y))
+            # Under a map the tissue is grey, or its stain would pass for the map's colours.
+            image = self.thumbnail.image if values is None else self.thumbnail.image.convert("L")
+            axes.imshow(image, "gray", vmin=0, vmax=255, extent=(x, x + width, y + height, y))
         if values is not None:
-            self._draw_map(axes, values, colour_scale(kind), 0.85 if self.thumbnail else 1)
+            self._draw_map(axes, values, colour_scale(kind), _OPACITY if self.thumbnail else 1)
         elif not self.thumbnail:
             grey = ScalarMappable(Normalize(0, 1), "Greys")
             self._draw_map(axes, np.full(len(self.positions), 0.3), grey, 1)
-        if self.tumour is not None:
-            rings = shapely.get_rings(shapely.get_parts(self.tumour))
-            lines = [shapely.get_coordinates(ring) for ring in rings]
+        if lines := self.outlines:
             axes.add_collection(LineCollection(lines, colors=OUTLINE_COLOUR, linewidths=0.9))
         axes.set(xlim=(left, right), ylim=(bottom, top), xticks=[], yticks=[], aspect="equal")
         axes.grid(visible=False)
@@ -132,15 +140,20 @@ class Scene:
         if values is None and self.mpp:
             _draw_scale_bar(axes, (right - left) * self.mpp)
 
-    def _draw_map(self, axes: Axes, values: ArrayLike, scale: ScalarMappable, alpha: float) -> None:
+    def grid(self, values: ArrayLike) -> tuple[NDArray[np.float64], Window]:
         corner = self.positions.min(axis=0)
         cell = self.step * (np.ptp(self.positions, axis=0).max() // (self.step * _MOST_CELLS) + 1)
         columns, rows = ((self.positions - corner + self.step / 2) // cell).astype(int).T
         grid = np.full((rows.max() + 1, columns.max() + 1), np.nan)
         np.fmax.at(grid, (rows, columns), values)
         right, bottom = corner + cell * np.array(grid.shape[::-1])
-        extent = (corner[0], right, bottom, corner[1])
-        axes.imshow(grid, scale.cmap, alpha=alpha, extent=extent).set_norm(scale.norm)
+        return grid, (corner[0], corner[1], right, bottom)
+
+    def _draw_map(self, axes: Axes, values: ArrayLike, scale: ScalarMappable, alpha: float) -> None:
+        grid, (left, top, right, bottom) = self.grid(values)
+        axes.imshow(grid, scale.cmap, alpha=alpha, extent=(left, right, bottom, top)).set_norm(
+            scale.norm
+        )
 
 
 def colour_scale(kind: str) -> ScalarMappable:
@@ -154,8 +167,17 @@ def colour_scale(kind: str) -> ScalarMappable:
     return ScalarMappable(PowerNorm(0.5 if kind == SCORE else 1, 0, 1), MAP_COLOURS)
 
 
+def map_titles(kinds: Collection[str]) -> dict[str, str]:
+    """Of those of a slide's maps that are shown."""
+    classes = {k: f"For {k.removeprefix(CLASS_MAP)}" for k in kinds if k.startswith(CLASS_MAP)}
+    return {kind: title for kind, title in MAPS.items() if kind in kinds} | classes
+
+
 def add_colour_bar(figure: FigureBase, axes: Any, kind: str, label: str = "") -> None:
-    bar = figure.colorbar(colour_scale(kind), ax=axes, label=label, shrink=0.8, pad=0.015)
+    """As pale as the maps on `axes`."""
+    alpha = min(image.get_alpha() or 1 for panel in np.ravel(axes) for image in panel.images)
+    scale = colour_scale(kind)
+    bar = figure.colorbar(scale, ax=axes, label=label, shrink=0.8, pad=0.015, alpha=alpha)
     if kind == PERCENTILE:
         bar.set_ticks([0, 0.5, 0.9, 0.99, 0.999], labels=["0", "50", "90", "99", "99.9"])
         bar.set_label(f"{label}, percentile")

@@ -4,13 +4,11 @@ import json
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL.Image import Image
 
 from bagbench.cohorts.listing import read_slides
 from bagbench.config.registry import label_of
@@ -20,17 +18,17 @@ from bagbench.io.csv import write_csv
 from bagbench.io.formats import stamp
 from bagbench.io.names import encode
 from bagbench.io.progress import Progress
-from bagbench.report.scene import Scene, add_colour_bar, colour_scale
+from bagbench.report.scene import add_colour_bar, colour_scale, map_titles
 from bagbench.report.style import drawing
 from bagbench.scoring.answer import by_validation
 from bagbench.scoring.maps import SCORE, SlideMaps, read_maps
-from bagbench.scoring.measures import MAPS
-from bagbench.scoring.predictions import read_predictions
+from bagbench.scoring.predictions import for_people, read_predictions
+from bagbench.studies.own_cohort.pictures import Pictures, Tiles, pictures_of
+from bagbench.studies.own_cohort.review import write_pictures
 from bagbench.tasks import task_of
 from bagbench.tasks.base import CLASS_MAP
-from bagbench.wsi.reader import SlideReader, origin_of
 
-_PATCHES_ACROSS, _PATCH_PIXELS, _FEWEST_PIXELS = 8, 224, 24
+_PATCHES_ACROSS = 8
 
 _log = logging.getLogger(__name__)
 
@@ -39,7 +37,7 @@ class Run(NamedTuple):
     model: str
     fold: int
     slides: StrPath
-    patches: StrPath
+    patches: StrPath = ""
 
 
 def write_heatmaps(
@@ -50,68 +48,87 @@ def write_heatmaps(
     images: Mapping[str, StrPath],
     origins: Mapping[str, Sequence[float]],
     settings: Heatmaps,
+    tiles: Tiles | None = None,
+    review: bool = False,
 ) -> None:
     """A slide comes from the first fold that tests it, by that fold's chosen model.
 
-    `cohort_folder` is that of the cohort that owns the bags. `images` are the slides whose pixels
-    are at hand. Without positions, only the list is written.
+    `cohort_folder` is that of the cohort that owns the bags. `images` and `tiles` have the pixels
+    at hand. Without positions, only the list is written. `review` adds that page's pictures.
     `origins` are the corners of the scanned areas, where the label table states them.
     """
     slides = {row["slide_id"]: row for row in read_slides(slide_table).to_dict("records")}
     tops, progress = [], Progress(len(slides), "slide")
-    for name, verdict, maps in islice(_tested(runs), settings.slides):
-        ranking = np.argsort(-maps.values[SCORE], kind="stable")
-        top = _listed(name, maps, ranking[: settings.top])
-        tops.append(top)
-        if maps.positions is not None and maps.step is not None:
-            scene = Scene.of(cohort_folder, slides[name], maps.positions, maps.step, maps.frame)
-            known = f" ({slides[name]['label_name']})" if slides[name]["label_name"] else ""
-            title = f"{name}{known}. {verdict}"
-            pixels = _read_patches(images.get(name), top, scene)
-            _draw(Path(folder, f"{encode(name)}.png"), title, scene, maps, top, pixels)
-            if maps.frame.in_microns:
-                _log.warning(
-                    "%s gets no GeoJSON, as its positions are in µm. Give its `mpp`.", name
-                )
-            else:
-                origin = origins.get(name) or maps.frame.origin or origin_of(images.get(name))
-                shapes = geojson(maps, ranking[: settings.tiles], ranking[: settings.top], origin)
-                write_text(Path(folder, f"{encode(name)}.geojson"), json.dumps(shapes))
+    for name, model, verdict, maps in _mapped(runs, settings.slides):
         progress.advance()
+        ranking = np.argsort(-maps.values[SCORE], kind="stable")
+        tops.append(top := _listed(name, maps, ranking[: settings.top]))
+        if maps.positions is None:
+            continue
+        each = min(settings.top, math.ceil(len(ranking) / 2))
+        ends = {"highest": ranking[:each].tolist(), "lowest": ranking[each:][::-1][:each].tolist()}
+        rows = sorted({*top["patch"], *(ends["lowest"] if review else ())})
+        image = images.get(name) or tiles or {}
+        pictures = pictures_of(cohort_folder, slides[name], maps, rows, image)
+        if pictures.remark:
+            _log.warning("%s: %s", name, pictures.remark)
+        if review:
+            write_pictures(folder, name, pictures, ends, model)
+        known = f" ({slides[name]['label_name']})" if slides[name]["label_name"] else ""
+        title = f"{name}{known}. {model}: {verdict}"
+        _draw(Path(folder, f"{encode(name)}.png"), title, pictures, top)
+        if pictures.maps.frame.in_microns:
+            _log.warning("%s gets no GeoJSON, as its positions are in µm. Give its `mpp`.", name)
+        else:
+            origin = origins.get(name) or maps.frame.origin or pictures.origin
+            shapes = geojson(pictures.maps, ranking[: settings.tiles], top["patch"], origin)
+            write_text(Path(folder, f"{encode(name)}.geojson"), json.dumps(shapes))
     listing = pd.concat(tops or [pd.DataFrame(columns=["slide_id", "rank", "patch", SCORE])])
     write_csv(Path(folder, "top_patches.csv"), listing.sort_values(["slide_id", "rank"]))
 
 
-def _chosen(runs: Sequence[Run]) -> Iterator[tuple[Run, dict[str, SlideMaps]]]:
-    """For each fold, the best by validation of the models that score patches."""
-    for fold in sorted({run.fold for run in runs}):
-        rivals = [run for run in runs if run.fold == fold]
-        if len(rivals) > 1:
-            details = [read_predictions(run.slides)[1] for run in rivals]
-            scores = pd.DataFrame(own["choice"] for own in details)
-            scores["model"] = [run.model for run in rivals]
-            rivals = [rivals[at] for at in by_validation(scores, task_of(details[0])).index]
-        for run in rivals:
+def worst_first(runs: Sequence[Run]) -> pd.DataFrame:
+    """Each slide as the chosen model of the first fold that tests it answers it."""
+    chosen = (_ranked(runs, fold)[0] for fold in sorted({run.fold for run in runs}))
+    slides = pd.concat(map(_answers, chosen)).drop_duplicates("slide_id")
+    if "error" not in slides:  # new slides stay in their order
+        return slides
+    return slides.sort_values("error", ascending=False, kind="stable")
+
+
+def _ranked(runs: Sequence[Run], fold: int) -> list[Run]:
+    """One fold's runs, the best by validation first."""
+    if len(rivals := [run for run in runs if run.fold == fold]) == 1:
+        return rivals
+    details = [read_predictions(run.slides)[1] for run in rivals]
+    scores = pd.DataFrame(own["choice"] for own in details).assign(model=[r.model for r in rivals])
+    return [rivals[at] for at in by_validation(scores, task_of(details[0])).index]
+
+
+def _answers(run: Run) -> pd.DataFrame:
+    """A row for each test slide or new slide. `bag` is its `slide_id` in `predictions.csv`."""
+    frame, details = read_predictions(run.slides)
+    task = task_of(details)
+    if "part" in frame:
+        frame = task.errors(frame.query("part == 'test'"))
+    frame = frame.assign(model=run.model, fold=run.fold, by=label_of(run.model, task))
+    bags = for_people(frame, task)["slide_id"]
+    return frame.assign(verdict=task.verdicts(frame), bag=bags).explode("slide_id")
+
+
+def _mapped(runs: Sequence[Run], limit: int | None) -> Iterator[tuple[str, str, str, SlideMaps]]:
+    """The worst errors, each with the name, verdict and maps of the best model that has maps."""
+    slides = worst_first(runs)[:limit]
+    for fold in sorted(set(slides["fold"])):
+        for run in (rivals := _ranked(runs, fold)):
             if SCORE in next(iter((maps := read_maps(run.patches)).values())).values:
-                yield run, maps
                 break
         else:
             _log.warning("%s scores no patch, so it has no heatmap.", rivals[0].model)
             return
-
-
-def _tested(runs: Sequence[Run]) -> Iterator[tuple[str, str, SlideMaps]]:
-    seen = set()
-    for run, maps in _chosen(runs):
-        frame, details = read_predictions(run.slides)
-        if "part" in frame:
-            frame = frame.query("part == 'test'")
-        task = task_of(details)
-        slides = frame.assign(verdict=task.verdicts(frame)).explode("slide_id")
-        for name, verdict in zip(slides["slide_id"], slides["verdict"], strict=True):
-            if name not in seen:
-                seen.add(name)
-                yield name, f"{label_of(run.model, task)}: {verdict}", maps[name]
+        own = slides.loc[slides["fold"] == fold, ["slide_id"]].merge(_answers(run))
+        for name, model, verdict in own[["slide_id", "by", "verdict"]].to_numpy():
+            yield name, model, verdict, maps[name]
 
 
 def _listed(name: str, maps: SlideMaps, rows: Any) -> pd.DataFrame:
@@ -122,29 +139,19 @@ def _listed(name: str, maps: SlideMaps, rows: Any) -> pd.DataFrame:
     return pd.DataFrame({"slide_id": name, "rank": ranks, "patch": rows, **places, **values})
 
 
-def _read_patches(image: StrPath | None, top: pd.DataFrame, scene: Scene) -> list[Image]:
-    """From the slide, or else from a picture that is sharp enough, as one made of tiles is."""
-    corners, picture = scene.positions[top["patch"]], scene.thumbnail
-    if image is not None:
-        with SlideReader(image) as scan:
-            return [scan.read(x, y, scene.step, _PATCH_PIXELS) for x, y in corners.tolist()]
-    if picture is None or scene.step / picture.downsample < _FEWEST_PIXELS:
-        return []
-    boxes = np.hstack([corners, corners + scene.step]) - np.tile(picture.origin, 2)
-    return [picture.image.crop(tuple(box)) for box in (boxes / picture.downsample).tolist()]
-
-
-def _draw(
-    path: Path, title: str, scene: Scene, maps: SlideMaps, top: pd.DataFrame, pixels: list[Image]
-) -> None:
-    scaled = maps.scaled()
-    classes = {k: f"For {k.removeprefix(CLASS_MAP)}" for k in scaled if k.startswith(CLASS_MAP)}
-    kinds = classes or {kind: name for kind, name in MAPS.items() if kind in scaled}
+def _draw(path: Path, title: str, pictures: Pictures, top: pd.DataFrame) -> None:
+    scene, maps = pictures.scene, pictures.maps
+    scaled, pixels = (
+        maps.scaled(),
+        [pictures.patches[row] for row in top["patch"] if pictures.patches],
+    )
+    titles = map_titles(scaled)
+    kinds = {kind: name for kind, name in titles.items() if kind.startswith(CLASS_MAP)} or titles
     across = 2 if len(kinds) < 4 else 4
     heights = [math.ceil((1 + len(kinds)) / across) * (5.7 / across * scene.aspect + 0.25)]
     strips = math.ceil(len(pixels) / _PATCHES_ACROSS)
     heights += [1.05 * strips] if pixels else []
-    with drawing([path], top, sum(heights) + 0.3) as figure:
+    with drawing([path], top, sum(heights) + 0.3, note=pictures.remark) as figure:
         figure.suptitle(title, fontweight="bold")
         parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
         grid = parts[0].subplots(math.ceil((1 + len(kinds)) / across), across).ravel()
