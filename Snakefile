@@ -39,6 +39,7 @@ if plan.slides:
     include: "rules/cohort.smk"
     include: "rules/fit_slides.smk"
     include: "rules/score_slides.smk"
+    include: "rules/review.smk"
     include: "rules/predict.smk"
     include: "rules/clinical.smk"
 

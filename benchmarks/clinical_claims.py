@@ -66,7 +66,8 @@ def run_once(task, count, image, generator, population):
     if not task.has_classes:
         ratio = hazard_ratios(tests, known, resamples).iloc[0]
         return found | {"adjusted_ratio_above_1": ratio["adjusted_low"] > 1}
-    calls = population[1] @ np.transpose(weights) > tests.groupby("fold")["threshold"].first().array
+    thresholds = tests.groupby("fold")["threshold"].first().to_numpy()
+    calls = population[1] @ np.transpose(weights) > thresholds
     sensitivity = resamples.of_bags(task, "sensitivity", tests)
     truth = calls[population[0]["label"] == 1].mean()
     return found | {"sensitivity_covered": sensitivity.low <= truth <= sensitivity.high}

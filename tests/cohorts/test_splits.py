@@ -10,7 +10,8 @@ from pydantic import ValidationError
 
 from bagbench.cohorts.fold_plan import plan_folds
 from bagbench.cohorts.inventory import LESIONS, Inventory, Slide
-from bagbench.config.slides import Slides
+from bagbench.cohorts.splits import Member, Recipe
+from bagbench.config.slides import Slides, Split
 from bagbench.io.errors import InputError
 from bagbench.tasks import TWO_CLASSES
 

@@ -6,11 +6,12 @@ import shutil
 
 import pytest
 import shapely
+from PIL import Image
 from sklearn.metrics import accuracy_score, roc_auc_score
 
 from bagbench.io.csv import read_csv
 from tests.support.planted_lesions import SLIDE_MODELS, STEP, planted, write_cohort, write_each
-from tests.support.runs import run_in
+from tests.support.runs import by_rule, run_in
 
 APCRF = "bayes_mil_apcrf"
 IDS = ["001", "1e5", "=a, {b} é $x$", *(f"s{index}" for index in range(3, 12))]
@@ -101,6 +102,20 @@ def test_a_new_outline_trains_nothing_and_a_new_cell_trains_only_itself(run, sna
     done = snakemake(folder, "-n", config=wider)
     assert jobs(done)["fit_slides"] == 1
     assert re.search(r"rule fit_slides:(\n .*)*gpu=1", done.stdout)
+
+
+def test_images_give_the_review_its_tissue_and_import_and_train_nothing(run, tmp_path):
+    folder, config = shutil.copytree(run[0], tmp_path / "copy"), run[1]
+    cohort, (lung, new) = folder / "results/t/slides/lung", config["slides"]["cohorts"]
+    assert (cohort / "review.html").read_text().count("<tr data-id") == 4
+    (folder / "scans").mkdir()
+    for slide in IDS:
+        Image.new("RGB", (6 * STEP, 6 * STEP), "purple").save(folder / f"scans/{slide}.jpg")
+    config = changed(config, cohorts=[lung | {"images": "scans"}, new])
+    done = run_in(folder, config, "slides/lung/review.html")
+    assert by_rule(done) == {"draw_heatmaps": 1, "write_review": 1}
+    files = cohort.glob(f"heatmaps/{APCRF}/review/*.js")
+    assert [file.read_text().count("data:image/jpeg") for file in files] == [1 + 8 + 8] * 4
 
 
 def test_an_earlier_runs_models_refuse_features_of_another_encoder(run, snakemake, tmp_path):

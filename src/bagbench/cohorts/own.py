@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -26,20 +26,20 @@ from bagbench.cohorts.missing import doubts, without_missing
 from bagbench.cohorts.patients import find_patients
 from bagbench.cohorts.sheet import column_key, file_of
 from bagbench.config.cohorts import Cohort
-from bagbench.io.errors import some
+from bagbench.io.errors import refuse_all, some
 from bagbench.io.text import parse_number
 from bagbench.tasks.base import LabelCell, LabelSpec
 
 _MASK_SUFFIXES = (*PICTURE_SUFFIXES, ".bmp", ".geojson", ".json", ".tif", ".tiff")
 
 
-def find_slides(path: str, entries: Sequence[Entry]) -> dict[str, list[Source]]:
+def find_slides(path: str, entries: Sequence[Entry], key: str = "path") -> dict[str, list[Source]]:
     """Slide files by id. A PNG or JPEG counts only if the table lists it and it has no slide.
 
     A format that OpenSlide cannot open is listed too, unless a converted copy has the same id.
     """
     slides, pictures, foreign, dicom = defaultdict(list), defaultdict(list), defaultdict(list), []
-    for file in walk(path, "path"):
+    for file in walk(path, key):
         if (suffix := suffix_of(file)) == ".dcm":
             dicom.append(file)
         elif suffix in SLIDE_SUFFIXES:
@@ -54,6 +54,17 @@ def find_slides(path: str, entries: Sequence[Entry]) -> dict[str, list[Source]]:
     slide_of, picture_of = IdMatcher(slides), IdMatcher(pictures)
     listed = {picture_of(entry.id) for entry in entries if not slide_of(entry.id)}
     return {**{name: files for name, files in pictures.items() if name in listed}, **slides}
+
+
+def find_images(folder: str, ids: Collection[str]) -> dict[str, str]:
+    """The slides behind imported bags. An image that several bags could mean is of none."""
+    match = IdMatcher(files := find_slides(folder, [Entry(0, s, "") for s in ids], "images"))
+    uses = Counter((names := {slide: match(slide) for slide in ids}).values())
+    own = {s: files[name] for s, name in names.items() if name and (uses[name] == 1 or name == s)}
+    problems = [] if own else [f"no slide is named after a bag, such as {some(list(ids), 3)}."]
+    images = one_each(own, problems)
+    refuse_all(f"{folder} cannot serve as `images`", problems)
+    return {slide: image.path for slide, image in images.items()}
 
 
 def own_inventory(

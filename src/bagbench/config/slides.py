@@ -166,7 +166,7 @@ class Heatmaps(Section):
         None, description="Models whose heatmaps are drawn; if unset, the chosen one."
     )
     slides: Count | None = Field(
-        None, description="Draw only the first so many test slides of a cohort; if unset, all."
+        None, description="Draw only so many test slides, the worst errors first; if unset, all."
     )
     top: Count = Field(8, le=64, description="Top patches listed and shown for each slide.")
     tiles: Steps = Field(20_000, description="Most patches in a GeoJSON file, highest first.")

@@ -126,7 +126,12 @@ class SlideJobs:
         return Settings(1, values, self._cohorts.place(cohort))
 
     def draw_heatmaps(self, cohort: str, model: str) -> Settings:
-        return self.heatmaps(cohort, self._first_seed(cohort, model))
+        review = {"model": model} in self.if_drawn(cohort)
+        return self.heatmaps(cohort, self._first_seed(cohort, model)).having(review=review)
+
+    def write_review(self, cohort: str) -> Settings:
+        runs = self._first_seed(cohort, CHOSEN)
+        return Settings(1, {"runs": runs, "heatmaps": self.if_drawn(cohort)})
 
     # What their lists of inputs range over
 
@@ -139,6 +144,12 @@ class SlideJobs:
 
     def if_supervised(self, cohort: str, model: str) -> list[Row]:
         return [{}] if entry(self.training(cohort, model).spec.name).told_patch_labels else []
+
+    def if_drawn(self, cohort: str) -> list[Row]:
+        """The heatmaps of each fold's chosen model, unless none are wanted."""
+        study = self._of(cohort)
+        chosen = CHOSEN if len(study.models) > 1 else encode(study.models[0])
+        return [{"model": chosen}] if study.heatmap_models else []
 
     def cells(self, cohort: str, model: str) -> list[Row]:
         shared = {} if fitted_as(model) == model else {"model": fitted_as(model)}
@@ -248,9 +259,13 @@ class SlideJobs:
             "heatmaps": self._study.heatmaps.model_dump(include={"slides", "top", "tiles"}),
             "origins": {s.id: s.origin for s in self._cohorts.inventory(cohort).slides if s.origin},
             "runs": runs,
+            "image_stamps": self._cohorts.image_stamps(cohort),
+            "review": False,
         }
-        hints = {"images": self._cohorts.images(cohort), **self._cohorts.place(cohort)}
-        return Settings(1, values, hints)
+        owner = self._cohorts[self._cohorts.owner(cohort)]
+        tiles = owner.model_dump_json() if owner.source == "patches" else None
+        hints = {"images": self._cohorts.images(cohort), "cohort_of_tiles": tiles}
+        return Settings(2, values, hints | self._cohorts.place(cohort))
 
     def _first_seed(self, cohort: str, model: str) -> list[Run]:
         models = self._of(cohort).models if model == CHOSEN else [unquote(model)]

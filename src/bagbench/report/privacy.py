@@ -20,6 +20,7 @@ _PATH = re.compile(rf"""(?<![^\s'"`(\[=:])(?:{_START})(?:[/\\]+{_FOLDER})*[/\\]+
 
 # Settings that hold a place or a column that is not used, and those that list slides.
 _PLACES = {"path", "labels", "annotations", "masks", "splits", "weights", "folder", "bucket"}
+_PLACES |= {"images"}
 _UNUSED = "ignore"
 _SLIDE_LISTS = {"slides", "partly_outlined", "examples"}
 # The digest of any other file could confirm a guess at what it holds, such as a list of ids.

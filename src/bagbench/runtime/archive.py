@@ -19,10 +19,11 @@ VERSION = 2  # has pseudonyms, and no paths or unused columns
 LARGEST_MEMBER = 2**30  # bytes, unpacked
 
 _MANIFEST = "manifest.json"
-# Small results. Bags, weights, histories, and predictions per patch stay behind.
+# Small results. Bags, weights, histories, and predictions per patch stay behind, and so do the
+# model to hand over and the review page.
 _RESULTS = re.compile(
     r"(synthetic|(gap|blocks)/[^/]+)/([^/]+|predictions/.+)"
-    r"|slides/[^/]+/([^/]+\.\w+|predicted/[^/]+/(scored/)?\w+\.(csv|json))"
+    r"|slides/[^/]+/(predicted/[^/]+/(scored/)?\w+\.(csv|json)|\w+\.(csv|json|parquet))"
     r"|slides/comparisons\.csv|provenance\.json|texts/check\.txt"
     # These picture and count the slides themselves, so no stored number could redraw them.
     r"|figures/slide_checks_[^/]+|tables/(cohort_summary|slide_problems)\.\w+"

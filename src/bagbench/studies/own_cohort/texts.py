@@ -177,6 +177,7 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
     if not facts.has_patients:
         lines.append("No patients are known, so splits and intervals go by slide.")
     where = f"Each bag's answer is in {folder}/predictions.csv."
+    where += f" {folder}/review.html lists the slides with the worst errors first."
     if heatmaps and has_patches:
         made = (
             "Heatmaps, GeoJSON for QuPath and top patches" if facts.has_positions else "Top patches"
