@@ -195,7 +195,8 @@ def noise(**more):
         ("patch_id", np.arange(200) * 7 % 31),
         ("source", np.arange(200) // 5 + 100),
         ("outcome", np.arange(200) // 100 * 2.5 - 1),
-        ("instance_labels", np.arange(200) == 199),
+        ("true_labels", np.arange(200) == 199),
+        ("bleed", (np.arange(200) >= 100) & (np.arange(200) % 5 == 2)),
     ],
 )
 def test_row_numbers_ids_and_labels_are_no_features_and_the_run_says_so(planned, name, values):

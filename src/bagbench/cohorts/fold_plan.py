@@ -71,10 +71,13 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
     is_counted = cohort.is_published or "folds" in study.model_fields_set
 
     remarks = []
-    if cohort.source == "pcam":
+    # Files that are a split's parts name no patients, so any other split could divide one.
+    is_set = "kind" in split.model_fields_set or cohort.is_published
+    has_parts = inventory.is_split and not (cohort.splits or (is_set and split.kind != "official"))
+    if cohort.source == "pcam" or has_parts:
         parts = {part: [m.slide_id for m in members if m.official == part] for part in PARTS}
         recipes = [Recipe(cohort.name, split, 0, given=parts, **shared)]
-        kind = "composed bags, from a pool of patches for each part"
+        kind = "official" if has_parts else "composed bags, from a pool of patches for each part"
     elif cohort.splits:
         files = read_splits(cohort.splits, inventory.slides + inventory.missing + inventory.idle)
         files = files[: study.folds if is_counted else None]

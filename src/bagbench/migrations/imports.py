@@ -4,9 +4,19 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from bagbench.io.digests import if_unchanged
 from bagbench.migrations.earlier import Earlier
 
 _SCALE = re.compile("mpp|microns_per_pixel|^magnification|objective_power")
+
+
+def is_table_kept(old: Earlier) -> bool | str:
+    """Whether a table of instances is the very one that was imported, and is still no scans."""
+    assert old.plan.cohorts
+    found = old.plan.cohorts.inventory(*old.wildcards)
+    if found.of_scans:
+        return "earlier releases did not read the places of a table's slices"
+    return bool(if_unchanged(Path(str(found.slides[0].file)), old.record["sources"][-1]))
 
 
 def import_fault(old: Earlier) -> str:
@@ -16,9 +26,9 @@ def import_fault(old: Earlier) -> str:
     from bagbench.bags.store import read_bags
     from bagbench.cohorts.imported.features import AUGMENTED
 
-    values, file = old.settings.values, old.settings.files[0]
+    values, files = old.settings.values, old.settings.files
     placings = values.get("placings") or [values["placing"]]
-    is_augmented, states_scale = _in_hdf5(file)
+    is_augmented, states_scale = _in_hdf5(files[0]) if files else (False, False)
     if states_scale or any(p["mpp"] or "fallback_mpp" in p for p in placings):
         return "earlier releases did not compare the scales of imported patches"
     for path in filter(Path.exists, (Path(old.plan.root, name) for name in old.record["outputs"])):

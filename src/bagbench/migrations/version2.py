@@ -9,7 +9,7 @@ from pathlib import Path
 from bagbench.config.cohorts import Compose
 from bagbench.io.names import slide_file
 from bagbench.migrations.earlier import Earlier
-from bagbench.migrations.imports import import_fault
+from bagbench.migrations.imports import import_fault, is_table_kept
 
 _LISTS = ("list_slides", "list_training_slides")
 _IMPORTS = ("import_bag", "import_table")
@@ -19,7 +19,7 @@ _ADDED = {
     "list_slides": "owner",
     "list_training_slides": "owner",
     "assemble_bags": "shards",
-    "import_table": "ignored",
+    "import_table": "contents",
 }
 _LEFT_OUT: dict[str, list[tuple[str, object]]] = {  # where they had these values
     "tiling": [("ink", "keep")],
@@ -30,6 +30,8 @@ _LEFT_OUT: dict[str, list[tuple[str, object]]] = {  # where they had these value
 
 
 def is_kept(old: Earlier) -> bool | str:
+    if old.rule == "import_table" and (verdict := is_table_kept(old)) is not True:
+        return verdict
     if old.record.get("key") not in _keys(old):
         first = old._replace(settings=replace(old.settings, version=1))
         if "encoder" in old.settings.hints and old.record.get("key") in _keys(first):
@@ -58,7 +60,7 @@ def _keys(old: Earlier) -> list[str]:
     for part in values.keys() & _LEFT_OUT:
         values[part] = {k: v for k, v in values[part].items() if (k, v) not in _LEFT_OUT[part]}
     version, keys = _RAISED.get(old.rule, old.settings.version), []
-    inputs, nulls = old.record["inputs"], len(old.settings.files)
+    inputs, nulls = old.record["inputs"], len(old.settings.files) + (old.rule == "import_table")
     for places in combinations(range(len(inputs) + nulls), nulls):
         names = list(inputs)
         for place in places:

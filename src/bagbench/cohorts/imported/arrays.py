@@ -7,12 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
-from zipfile import BadZipFile
+from zipfile import BadZipFile, is_zipfile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bagbench.cohorts.imported.features import AUGMENTED, augmented_rows, by_name, text_numbers
+from bagbench.cohorts.imported.features import (
+    AUGMENTED,
+    augmented_rows,
+    by_name,
+    no_features,
+    text_numbers,
+)
 from bagbench.cohorts.sheet import Table, read_sheets
 from bagbench.config.columns import Columns
 from bagbench.io.errors import InputError
@@ -27,16 +33,8 @@ _MPP = ("level0_mpp", "mpp", "mpp_x", "slide_mpp", "base_mpp", "microns_per_pixe
 _POWER = ("level0_magnification", "objective_power", "magnification")
 _MPP_AT_1X = 10.0  # by convention, 20× is 0.5 µm/px
 _EARLY_STAMP = "224 px to 256 µm"
-_MICRONS = {
-    _EARLY_STAMP.casefold(): 256 / 224,
-    "um": 1.0,
-    "µm": 1.0,
-    "μm": 1.0,
-    "microns": 1.0,
-    "mm": 1e3,
-    "px": None,
-    "pixels": None,
-}
+_MICRONS = dict.fromkeys(("um", "µm", "μm", "microns"), 1.0)  # in each unit; 0 for pixels
+_MICRONS |= {_EARLY_STAMP.casefold(): 256 / 224, "mm": 1e3, "px": 0, "pixels": 0}
 
 
 @dataclass(frozen=True)
@@ -210,27 +208,30 @@ def _as_stated(
         return Imported(features, coords, None, settings, side, microns)
     if "patch_size" in said and "target_magnification" in said:
         settings["scale"] = f"{said['patch_size']} px at {said['target_magnification']}×"
-    if side := float(
-        said.get("patch_size_level0", 0)
-    ):  # TRIDENT, whose overlap is at the target's scale
+    if side := float(said.get("patch_size_level0", 0)):  # TRIDENT's overlap is at its own scale
         overlap = float(said.get("overlap", 0)) / float(said.get("patch_size", side))
-        return Imported(
-            features, coords, side * (1 - overlap) if "overlap" in said else None, settings, side
-        )
+        step = side * (1 - overlap) if "overlap" in said else None
+        return Imported(features, coords, step, settings, side)
     if "patch_size" in said and "downsample" in said:  # CLAM
         side = float(said["patch_size"] * round(np.ravel(said["downsample"])[0]))
     return Imported(features, coords, None, settings, side or None)
 
 
-def _read_tensor(path: str) -> Imported:
+def load_tensors(path: str, mmap: bool = False) -> object:
     import torch
 
     try:
-        loaded = torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(path, "cpu", weights_only=True, mmap=mmap and is_zipfile(path))
     except pickle.UnpicklingError:
         raise ValueError("it is damaged, or holds pickled objects, which are never run") from None
-    except (RuntimeError, IndexError, KeyError):
+    except (RuntimeError, IndexError, KeyError, EOFError):
         raise ValueError("it is damaged") from None
+
+
+def _read_tensor(path: str) -> Imported:
+    import torch
+
+    loaded = load_tensors(path)
     parts = loaded if isinstance(loaded, dict) else {"features": loaded}
     tensors = {name: part.detach() for name, part in parts.items() if torch.is_tensor(part)}
     features = _first(tensors, [*_FEATURES, "last_layer_embed"])  # the last is Prov-GigaPath's
@@ -264,8 +265,8 @@ def _read_csv(path: str) -> Imported:
         table = Table(path, numbers, numbers, rows)
     position, kept, dropped = by_name(table, (), Columns())
     settings: dict[str, Any] = {"features": [top[column] for column in kept]} if is_named else {}
-    if surprises := [f"`{top[column]}` ({why})" for column, why in dropped.items() if why]:
-        settings["remarks"] = [f"these columns are no features: {', '.join(surprises)}"]
+    if remarks := no_features(table, dropped):
+        settings["remarks"] = remarks
     positions = text_numbers(table, position) if position else None
     features = text_numbers(table, kept)
     if not is_named and len(kept) == 1:  # as NumPy and pandas write a vector

@@ -53,10 +53,11 @@ def as_bag(slide: str, imported: Imported, placing: Placing) -> Bags:
     if is_of_whole_slide(imported.features.shape, shape):
         vector, settings = imported.features.reshape(1, -1), {**imported.settings, "whole": True}
         imported = replace(imported, features=vector, positions=None, settings=settings)
-    imported = _once_each(_originals(imported))
-    features = imported.features
+    if "scan_slices" in imported.settings:  # slices are 1 apart, and have no side
+        placing = Placing()
+    imported = distinct_rows(imported)
     with np.errstate(over="ignore"):
-        features = np.ascontiguousarray(features, np.float32)
+        features = np.ascontiguousarray(imported.features, np.float32)
     if faulty := np.flatnonzero(~np.isfinite(features).all(axis=1)).tolist():
         raise BadSlideError(
             f"the features of {len(faulty)} of its patches are NaN or infinite, first in patch "
@@ -76,6 +77,10 @@ def as_bag(slide: str, imported: Imported, placing: Placing) -> Bags:
     _add_span(imported, placing, step, settings)
     sizes = np.array([len(features)])
     return Bags([slide], sizes, features, positions, step and float(step), settings=settings)
+
+
+def distinct_rows(imported: Imported) -> Imported:
+    return _once_each(_originals(imported))
 
 
 def _originals(imported: Imported) -> Imported:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bagbench.cohorts.files import IdMatcher, suffix_of
 from bagbench.cohorts.imported.arrays import Imported, read_features, read_npy, states_positions
@@ -19,7 +21,9 @@ from bagbench.cohorts.labels import Entry, Labels, match_entries, read_labels
 from bagbench.cohorts.own import own_inventory
 from bagbench.cohorts.sheet import file_of
 from bagbench.config.cohorts import FeaturesCohort
-from bagbench.config.columns import Columns
+from bagbench.io.atomic import atomic_path
+from bagbench.io.digests import MEMORY
+from bagbench.io.errors import some
 from bagbench.wsi.faults import BadSlideError
 
 
@@ -61,10 +65,12 @@ def readers_of(cohort: FeaturesCohort, found: Inventory) -> dict[str, Callable[[
 
 
 def instance_table(cohort: FeaturesCohort) -> InstanceTable:
-    """If the cohort has `labels`, only `columns.features` and `columns.ignore` apply here."""
+    """If the cohort has `labels`, the columns of ids, labels and the scale are named for those."""
     columns, features = cohort.columns, not cohort.bags_of
+    if cohort.group_by not in ("case_id", "slide_id"):
+        columns = columns.model_copy(update={"subgroups": [*columns.subgroups, cohort.group_by]})
     if cohort.labels:
-        chosen = Columns(features=columns.features, ignore=columns.ignore)
+        chosen = columns.model_copy(update=dict.fromkeys(columns.named) | {"time": []})
         outside = read_labels(cohort.label_tables, [], columns.named, cohort.kind.roles)
         return InstanceTable(str(cohort.path), chosen, features=features, outside=outside)
     return InstanceTable(str(cohort.path), columns, cohort.kind.roles, features)
@@ -72,7 +78,9 @@ def instance_table(cohort: FeaturesCohort) -> InstanceTable:
 
 def _of_table(cohort: FeaturesCohort, path: str, labels: Labels, problems: list[str]) -> Inventory:
     table = instance_table(cohort)
-    own, source = table.labels, [Source(str(file_of(path)))]
+    own, facts = table.labels, table.facts
+    known = ((bag, m) for bag, m in facts.instance_labels.items() if 1 in m or sum(m) == 0)
+    implied = {bag: int(1 in marks) for bag, marks in known}
     if cohort.labels:  # patients and scales that only the instances name still count
         unlabelled = (replace(entry, label="") for entry in own.entries)
         cases = match_entries(unlabelled, [entry.id for entry in own.entries], path, problems)
@@ -84,19 +92,64 @@ def _of_table(cohort: FeaturesCohort, path: str, labels: Labels, problems: list[
         ]
         said = [*own.interpretation, *labels.interpretation]
         own = replace(labels, entries=entries, interpretation=said)
-    files = {entry.id: source for entry in table.labels.entries}
+    elif implied and cohort.kind.has_classes and not any(entry.label for entry in own.entries):
+        entries = [replace(entry, label=str(implied.get(entry.id, ""))) for entry in own.entries]
+        said = [*own.interpretation, "A bag is positive if one of its instances is."]
+        own = replace(own, entries=entries, interpretation=said)
+    elif len({(e.id, e.label) for e in own.entries}) > len({e.id for e in own.entries}) + 2:
+        problems.append(f"{path}: if its labels are the instances', set `columns.instance_label`.")
+    stems = {Path(file).stem: file for file in table.files}  # a packed scan is named after its file
+    named = (entry.id for entry in table.labels.entries)
+    files = {b: [Source(stems.get(b.rpartition("_")[0], min(table.files)))] for b in named}
     found = own_inventory(cohort, files, own, problems, cohort.annotations)
-    slides = [
-        replace(slide, note="; ".join(filter(None, [slide.note, table.remarks.get(slide.id)])))
-        for slide in found.slides
-    ]
+    parts = {"train": "train", "val": "val" if "test" in table.files.values() else "test"}
+    is_split = "train" in table.files.values() and len(table.files) > 1
+
+    def completed(slide: Slide) -> Slide:
+        marks = np.array(facts.instance_labels.get(slide.id, [np.nan]))
+        notes, unknown = [slide.note, facts.remarks.get(slide.id)], np.isnan(marks)
+        if unknown.any() and not unknown.all():
+            notes.append(f"its instance labels go unused, as it lacks {unknown.sum()} of them")
+        return replace(
+            slide,
+            note="; ".join(filter(None, notes)),
+            outline=slide.outline or (None if unknown.any() else _as_file(marks.astype(np.int8))),
+            part=parts.get(table.files[str(slide.file)], "test") if is_split else slide.part,
+            columns={n: held.get(slide.id, "") for n, held in facts.columns.items()}
+            | {**slide.columns},
+        )
+
     return replace(
         found,
-        slides=tuple(slides),
-        has_positions=table.has_positions,
-        warnings=(*found.warnings, *table.warnings),
-        features=tuple(table.features),
+        slides=tuple(map(completed, found.slides)),
+        has_positions=facts.has_positions,
+        of_scans=facts.of_scans,
+        is_split=is_split,
+        label_files=(*found.label_files, *table.files),
+        warnings=(*found.warnings, *facts.warnings, *_contradictions(found, implied, path)),
+        features=tuple(facts.features),
+        digest=facts.digest,
     )
+
+
+def _as_file(marks: NDArray[np.int8]) -> Source:
+    """As torchmil keeps patch labels. Correcting one then concerns its own bag's job alone."""
+    file = MEMORY.absolute() / f"{hashlib.sha256(marks.tobytes()).hexdigest()[:24]}.npy"
+    if not file.exists():
+        with atomic_path(file) as partial, Path(partial).open("wb") as opened:
+            np.save(opened, marks)
+    return Source(str(file))
+
+
+def _contradictions(found: Inventory, implied: Mapping[str, int], path: str) -> Iterator[str]:
+    """Which class is positive is not settled yet, so the bags that are in the minority count."""
+    known = [s for s in found.labelled if s.id in implied and found.task.has_negatives]
+    sides = ([s.id for s in known if (s.label == implied[s.id]) == same] for same in (False, True))
+    if odd := min(sides, key=len):
+        yield (
+            f"{path}: the labels of {len(odd)} bags contradict those of their instances: "
+            f"{some(odd)}. Each bag keeps its own label. Correct whichever is wrong."
+        )
 
 
 def _files_labels(files: Mapping[str, list[Source]], problems: list[str]) -> Labels:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bagbench.cohorts.clinical import SITE_COLUMNS
 from bagbench.cohorts.columns import LABEL_COLUMNS, column_named
 from bagbench.cohorts.labels import Entry
 from bagbench.cohorts.sheet import Table, find_column
 from bagbench.config.columns import Columns
-from bagbench.io.errors import InputError, suggest
-from bagbench.io.text import is_empty, parse_number
+from bagbench.io.errors import InputError, some, suggest
+from bagbench.io.text import is_empty, label_in, parse_number
 from bagbench.tasks.names import class_key
 
 AUGMENTED = ("augmented", "is_augmented")  # names of a flag on altered copies of a patch
@@ -29,36 +30,41 @@ _BY_NAME = {
     "another model's output": r"(.+_)?pred(ictions?|icted)?(_.+)?"
     r"|(cnn|model|classifier)_(prob|proba|probability|score|logit|output)s?",
 }
-_PLACE = (
+PLACE = (
     r"(coords?|pos|position|patch|tile|cent(er|re|roid)|loc|location|grid"
     r"|min|max|start|end|px|[uµμ]m)"
 )
 _AXES = [  # pairs of x and y, the likeliest to be positions first
-    [re.compile(rf"({_PLACE}_?)*{axis}0?(_?{_PLACE})*") for axis in "xy"],
+    [re.compile(rf"({PLACE}_?)*{axis}0?(_?{PLACE})*") for axis in "xy"],
     [
-        re.compile(rf"({_PLACE}_?)*({axis})")
+        re.compile(rf"({PLACE}_?)*({axis})")
         for axis in ("col|column|left|centroid_1", "row|top|centroid_0")
     ],
 ]
 _FEWEST_ROWS = 20  # among fewer, a real feature may look like a count or a label
 _FAR = 1e5  # times a column's median size
 
+Cells = Callable[[int], Iterable[object]]
+"""Those of one column."""
+
+
+def listed(table: Table, settings: Columns, key: str) -> list[int]:
+    """The columns that a setting names."""
+    given = getattr(settings, key) or []
+    names = [given] if isinstance(given, str) else given
+    for name in names:
+        if not column_named(table.names, name):
+            advice = suggest(name, filter(None, table.header))
+            raise InputError(f"{table.name}: `columns.{key}` names no column: '{name}'. {advice}")
+    return [column_named(table.names, name)[0] for name in names]
+
 
 def by_name(
     table: Table, taken: Collection[int], settings: Columns
 ) -> tuple[list[int], list[int], dict[int, str]]:
     """The columns of x and y, those that may be features, and why each of the others is none."""
-
-    def listed(key: str) -> list[int]:
-        for name in getattr(settings, key):
-            if not column_named(table.names, name):
-                advice = suggest(name, filter(None, table.header))
-                raise InputError(
-                    f"{table.name}: `columns.{key}` names no column: '{name}'. {advice}"
-                )
-        return [column_named(table.names, name)[0] for name in getattr(settings, key)]
-
-    chosen, closed = listed("features"), {*taken, *listed("ignore")}
+    chosen = listed(table, settings, "features")
+    closed = {*taken, *listed(table, settings, "ignore")}
     free = {c: name for c, name in enumerate(table.names) if c not in closed and c not in chosen}
     places: list[tuple[int, ...]] = []
     for axes in _AXES:
@@ -81,9 +87,7 @@ def by_name(
     return position, [c for c in free if c not in dropped and c not in position], dropped
 
 
-def augmented_rows(
-    table: Table, cells: Callable[[int], Iterable[object]]
-) -> NDArray[np.bool_] | None:
+def augmented_rows(table: Table, cells: Cells) -> NDArray[np.bool_] | None:
     """The rows that a column flags as augmented, if the table has such a column."""
     if (column := find_column(table.names, AUGMENTED)) is None:
         return None
@@ -99,9 +103,24 @@ def augmented_rows(
     return np.array(flags, bool)
 
 
-def of_whole_bags(
-    columns: Iterable[int], cells: Callable[[int], Iterable[object]], bags: Sequence[str]
-) -> list[int]:
+def bag_columns(
+    table: Table, settings: Columns, cells: Cells, bags: Sequence[str]
+) -> dict[int, dict[str, str]]:
+    """The columns of sites, covariates and subgroups, each with the bags' values, if any."""
+    named = [name for name in (settings.site, *settings.covariates, *settings.subgroups) if name]
+    chosen, values = listed(table, settings, "features"), dict[int, dict[str, str]]()
+    found = {c: n for n in (*SITE_COLUMNS, "site", *named) for c in column_named(table.names, n)}
+    for column in (c for c, name in found.items() if name in named or c not in chosen):
+        pairs = zip(bags, cells(column), strict=True)
+        held = dict(filled := [(b, str(c)) for b, c in pairs if c is not None and label_in(str(c))])
+        mixed = sorted({bag for bag, text in filled if class_key(text) != class_key(held[bag])})
+        if mixed and (name := found[column]) in named:
+            raise InputError(f"{table.name}: `{name}` varies in the bag {some(mixed)}. Correct it.")
+        values[column] = {} if mixed else held
+    return values
+
+
+def of_whole_bags(columns: Iterable[int], cells: Cells, bags: Sequence[str]) -> list[int]:
     """The columns that are constant within each bag, such as an age or another model's answer.
 
     A column that is constant over the whole table cannot leak the label. If each bag is one
@@ -120,8 +139,10 @@ def of_whole_bags(
     return list(filter(describes_bags, columns)) if len(set(bags)) < len(bags) else []
 
 
-def by_value(blocks: Mapping[int, NDArray[Any]], entries: Sequence[Entry]) -> dict[int, str]:
-    """The columns whose values count the rows or repeat the labels, by any name."""
+def by_value(
+    blocks: Mapping[int, NDArray[Any]], entries: Sequence[Entry], marks: NDArray[Any] | None
+) -> dict[int, str]:
+    """The columns whose values count the rows or repeat labels, such as the instances' `marks`."""
     _, first, bags = np.unique([e.id for e in entries], return_index=True, return_inverse=True)
     if len(entries) < _FEWEST_ROWS:
         return {}
@@ -140,7 +161,18 @@ def by_value(blocks: Mapping[int, NDArray[Any]], entries: Sequence[Entry]) -> di
             found[column] = "a row number"
         elif len(first) == len(entries) and any(_is_copy(values[first], o) for o in outcomes):
             found[column] = "a copy of the label"
+        elif np.unique(values).tolist() == [0, 1] and (
+            _is_copy(np.bincount(bags, values) > 0, outcomes[0])
+            or (marks is not None and (marks == 1) @ values == values.sum() >= _FEWEST_ROWS / 2)
+        ):
+            found[column] = "an instance label, which `columns.instance_label` can name"
     return found
+
+
+def no_features(table: Table, dropped: Mapping[int, str]) -> list[str]:
+    """A remark on the columns whose being left out may surprise, if there are any."""
+    named = [f"`{table.header[column]}` ({why})" for column, why in dropped.items() if why]
+    return [f"these columns are no features: {', '.join(named)}"] if named else []
 
 
 def in_runs(names: Sequence[str]) -> list[str]:

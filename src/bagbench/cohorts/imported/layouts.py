@@ -9,11 +9,25 @@ from bagbench.cohorts.inventory import Source
 from bagbench.cohorts.sheet import file_of
 
 _OTHER_FOLDERS = ("coords", "labels", "patch_labels", "patches")
+_PARTS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 def is_instance_table(path: str) -> bool:
-    file = file_of(path)
-    return file.is_file() and file.suffix.lower() not in (".h5", ".hdf5", ".h5ad", ".npy", ".pt")
+    """Whether all the bags are imported together, as those of `packed_files` are too."""
+    is_of_slide = file_of(path).suffix.lower() in (".h5", ".hdf5", ".h5ad", ".npy", ".pt")
+    return bool(packed_files(path)) or (file_of(path).is_file() and not is_of_slide)
+
+
+def packed_files(path: str) -> dict[str, str]:
+    """The files that each hold all the scans of a split, with that split."""
+    if (top := file_of(path)).is_file():
+        is_packed = top.suffix.lower() == ".pth" or (top.suffix == ".pt" and top.stem in _PARTS)
+        return {str(top): ""} if is_packed else {}
+    for suffix, fewest in ((".pth", 1), (".pt", 2)):  # a slide's file may be called test.pt
+        files = {str(top / (name + suffix)): part for name, part in _PARTS.items()}
+        if len(found := {f: part for f, part in files.items() if Path(f).is_file()}) >= fewest:
+            return found
+    return {}
 
 
 def find_features(path: str) -> dict[str, list[Source]]:

@@ -1,12 +1,14 @@
 """One table with a row for each instance: label, bag id and features."""
 
-import hashlib
 import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,15 +24,23 @@ from bagbench.cohorts.columns import (
 )
 from bagbench.cohorts.files import IdMatcher
 from bagbench.cohorts.imported.arrays import Imported
+from bagbench.cohorts.imported.bags import distinct_rows
 from bagbench.cohorts.imported.features import (
+    Cells,
     augmented_rows,
+    bag_columns,
     by_name,
     by_value,
     far_out,
     in_runs,
+    listed,
+    no_features,
     of_whole_bags,
     text_numbers,
 )
+from bagbench.cohorts.imported.layouts import packed_files
+from bagbench.cohorts.imported.packed import list_scans, read_scans
+from bagbench.cohorts.imported.slices import POSITION, find_instance_labels, find_slices
 from bagbench.cohorts.inheritance import for_slides
 from bagbench.cohorts.labels import Entry, Labels, entry_of, match_entries
 from bagbench.cohorts.sheet import (
@@ -48,15 +58,41 @@ from bagbench.io.digests import MEMORY
 from bagbench.io.errors import InputError, refuse_all, some
 from bagbench.io.text import parse_number
 from bagbench.tasks import Task
-from bagbench.wsi.faults import system_faults
+from bagbench.wsi.faults import BadSlideError, system_faults
 
 _HEADLESS = ["the first column", "the second column"]
 _LISTED = 30  # columns, or runs of them; `check` gives all the features
-_VERSION = 3  # of what is remembered; raise it when the reading changes
+_VERSION = 4  # of what is remembered; raise it when the reading changes
 
 Numbers = Callable[[Sequence[int]], list[NDArray[Any]]]
 """For each of some columns, its (T, 1) numbers, or (T, M) if its cells are lists."""
-Cells = Callable[[int], Iterable[object]]
+
+
+@dataclass
+class Facts:
+    """What is known of a table without its features."""
+
+    entries: list[dict[str, Any]]
+    headers: dict[str, str]
+    understood: list[str]
+    has_positions: bool = True
+    of_scans: bool = True
+    in_microns: bool = False
+    digest: str = ""  # of all that decides the bags
+    features: list[str] = field(default_factory=list)  # none if they are all that it has, unnamed
+    warnings: list[str] = field(default_factory=list)
+    remarks: dict[str, str] = field(default_factory=dict)  # by bag
+    columns: dict[str, dict[str, str]] = field(default_factory=dict)  # by name, then by bag
+    instance_labels: dict[str, list[float]] = field(default_factory=dict)  # in the bag's order
+
+    @classmethod
+    def of(cls, table: Table, where: dict[str, int], entries: list[Entry]) -> "Facts":
+        distinct = {(e.id, e.label, e.case_id, e.time, e.mpp): e for e in reversed(entries)}
+        return cls(
+            [asdict(entry) for entry in sorted(distinct.values(), key=lambda entry: entry.row)],
+            {role: table.header[column] for role, column in where.items()},
+            [in_words(table, where)],
+        )
 
 
 class InstanceTable:
@@ -74,58 +110,145 @@ class InstanceTable:
         features: bool = True,
         outside: Labels | None = None,
     ) -> None:
-        self._outside = outside or Labels()
+        self._outside, self._packed = outside or Labels(), packed_files(path)
         self._path, self._columns, self._roles = path, columns or Columns(), roles
-        status, asked = file_of(path).stat(), [path, self._columns, roles, features]
-        state = [_VERSION, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        self.files = self._packed or {str(file_of(path)): ""}  # with the split that each is
         known = [(entry.id, entry.label, entry.time) for entry in self._outside.entries]
-        state.append(zlib.crc32(ascii([known, self._outside.headers]).encode()))
-        self._memo = MEMORY.absolute() / f"{hashlib.sha256(ascii(asked).encode()).hexdigest()}.npz"
-        if not self._memo.exists() or self._facts()["state"] != state:
+        state = [_VERSION, zlib.crc32(ascii([known, self._outside.headers]).encode())]
+        for status in (Path(file).stat() for file in self.files):
+            state += [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        asked = ascii([path, self._columns, roles, features])
+        self._memo = MEMORY.absolute() / f"{sha256(asked.encode()).hexdigest()}.npz"
+        if (stored := self._stored()).pop("state", None) != state:
             with system_faults(path):
-                facts, arrays = self._read(features)
+                facts, arrays = (self._read_packed(), {}) if self._packed else self._read(features)
+            stored = vars(facts)
             with atomic_path(self._memo) as partial:
-                text = np.frombuffer(json.dumps(facts | {"state": state}).encode(), np.uint8)
+                text = np.frombuffer(json.dumps(stored | {"state": state}).encode(), np.uint8)
                 np.savez(partial, facts=text, **arrays)
-        facts = self._facts()
-        entries = [Entry(**entry) for entry in facts["entries"]]
-        self.labels = Labels(entries, facts["headers"], facts["understood"])
-        self._microns = 1.0 if facts["in_microns"] else None
-        self.has_positions: bool = facts["has_positions"]
-        self.features: list[str] = facts["features"]  # none if they are all that it has, unnamed
-        self.warnings: list[str] = facts["warnings"]
-        self.remarks: dict[str, str] = facts["remarks"]  # by bag
+        self.facts = facts = Facts(**stored)
+        self.labels = Labels([Entry(**e) for e in facts.entries], facts.headers, facts.understood)
 
     def bags(self) -> dict[str, Imported]:
+        if self._packed:
+            return {row[0]: bag for row, _, bag in read_scans(self._packed)}
         with np.load(self._memo) as stored:
-            ids, features, positions, augmented = (
-                stored[name] for name in ("ids", "features", "positions", "augmented")
-            )
-        members = defaultdict(list)
-        for index, bag in enumerate(ids.tolist()):
-            members[bag].append(index)
-        settings = {"features": self.features} if self.features else {}
-        return {
-            bag: Imported(
-                features[rows],
-                positions[rows] if positions.size else None,
-                None,
-                settings,
-                microns=self._microns,
-                augmented=augmented[rows],
-            )
-            for bag, rows in members.items()
-        }
+            return _bags(self.facts, stored, stored["features"])
 
-    def _facts(self) -> dict[str, Any]:
-        with np.load(self._memo) as stored:
+    def _stored(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError), np.load(self._memo) as stored:
             return dict(json.loads(stored["facts"].tobytes()))
+        return {}
 
-    def _read(self, with_features: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _read_packed(self) -> Facts:
+        scans = list_scans(self._packed)
+        width = 0 if self._outside.headers else max(len(row) for row, _, _ in scans) - 1
+        header = ["bag_id", *(["y"] if width == 1 else (f"y{c}" for c in range(width)))]
+        rows = [Row(index + 1, scan[0][: width + 1]) for index, scan in enumerate(scans)]
+        table, problems = Table.of(" and ".join(self._packed), header, rows), list[str]()
+        named = ({"label": "y"} if width == 1 else {}) | self._columns.named
+        where = locate(table, named, self._roles, problems)
+        refuse_all("the labels of these scans", problems)
+        facts = Facts.of(table, where, [entry_of(row, where, {}) for row in rows])
+        facts.digest = sha256(ascii([(row[0], bag) for row, _, bag in scans]).encode()).hexdigest()
+        facts.instance_labels = {row[0]: marks for row, marks, _ in scans if marks}
+        return facts
+
+    def _read(self, with_features: bool) -> tuple[Facts, dict[str, Any]]:
         is_parquet = file_of(self._path).suffix.lower() == ".parquet"
         table, numbers, cells = self._open_parquet() if is_parquet else self._open_text()
-        named, problems = self._named(table.names), list[str]()
-        where = locate(table, named, self._roles, problems)
+        settings = self._columns
+        keys = ("position", "instance_label", "features", "ignore")
+        place, label, chosen, ignored = (listed(table, settings, key) for key in keys)
+        where, entries = self._entries(table, [*place, *label])
+        facts, ids = Facts.of(table, where, entries), [entry.id for entry in entries]
+        labelled = find_instance_labels(table, settings, cells, facts.warnings)
+        described = bag_columns(table, settings, cells, ids)
+        facts.columns = {table.names[column]: held for column, held in described.items() if held}
+        if both := {*labelled, *described}.intersection(chosen):
+            raise InputError(
+                f"{table.name}: `{table.header[min(both)]}` holds instance labels or describes "
+                "the bags, so it cannot be a feature. Take it out of `columns.features`."
+            )
+        taken = [*where.values(), *label, *labelled, *described]
+        position, kept, dropped = by_name(table, taken, settings)
+        dropped |= {column: "a site" for column, held in described.items() if not held}
+        closed = {*taken, *chosen, *ignored}
+        usual = [c for c, n in enumerate(table.names) if c not in closed and POSITION.fullmatch(n)]
+        positions = np.hstack([np.empty((len(ids), 0)), *numbers(position)])
+        if np.isnan(positions).all():  # as in our own bags that have none
+            position, positions = [], positions[:, :0]
+        facts.in_microns = any(re.search("[uµμ]m$", table.names[c]) for c in position)
+        # Beside a slice's z, x and y are its corner. Where both vary, the instances are patches.
+        _, first, bags = np.unique(ids, return_index=True, return_inverse=True)
+        is_plane = position and (np.abs(positions - positions[first][bags]) > 1e-3).any(0).all()
+        slices = find_slices(table, [] if is_plane else usual, place, cells, bags)
+        places = (c for c in (*usual, *place, *(position if slices else ())) if c not in chosen)
+        dropped |= {column: "" if column in slices else "a coordinate" for column in places}
+        for column, values in slices.items():
+            position, positions = [column], np.c_[values, np.zeros(len(ids))]
+            facts.in_microns = False
+        facts.has_positions, facts.of_scans = bool(position), bool(slices)
+        flags = augmented_rows(table, cells)
+        arrays = {"ids": np.array(ids), "positions": positions}
+        arrays["augmented"] = np.zeros(len(ids), bool) if flags is None else flags
+        marks = next(iter(labelled.values()), None)
+        for bag, own in ({} if marks is None else _bags(facts, arrays, marks[:, None])).items():
+            with suppress(BadSlideError):  # the labels lose the rows that the features will lose
+                facts.instance_labels[bag] = distinct_rows(own).features[:, 0].tolist()
+        if not with_features:
+            return facts, {}
+
+        for header in () if settings.features else self._outside.headers.values():
+            theirs = (column for column in column_named(table.names, header) if column in kept)
+            dropped |= dict.fromkeys(theirs, "a column of the label table")
+        kept = [column for column in kept if column not in dropped]
+        of_bags = [] if settings.features else of_whole_bags(kept, cells, ids)
+        dropped |= dict.fromkeys(of_bags, "the same throughout each bag")
+        kept = [column for column in kept if column not in of_bags]
+        blocks = dict(zip(kept, numbers(kept), strict=True))
+        if not settings.features:
+            dropped |= by_value(blocks, self._with_outside_labels(entries), marks)
+        if not (blocks := {c: block for c, block in blocks.items() if c not in dropped}):
+            raise InputError(
+                f"{table.name}: no column is left as a feature. One that is the same throughout "
+                "each bag counts only if it is named. List them under `columns.features`."
+            )
+        names = [
+            table.header[column] + (f"[{index}]" if block.shape[1] > 1 else "")
+            for column, block in blocks.items()
+            for index in range(block.shape[1])
+        ]
+        features = arrays["features"] = np.hstack(list(blocks.values()))
+        for row, column in far_out(features):
+            remark = f"`{names[column]}` is {features[row, column]:g} in row {entries[row].row}"
+            facts.remarks[ids[row]] = f"{remark}, far beyond its other values"
+            facts.warnings.append(
+                f"{table.name}: in the bag '{ids[row]}', {remark}. So large a value can ruin "
+                "every fit: check it."
+            )
+        advice = "To choose for yourself, list the features under `columns.features`."
+        facts.warnings += [f"{table.name}: {r}. {advice}" for r in no_features(table, dropped)]
+        facts.understood += [f"Its {len(names)} features are {some(in_runs(names), _LISTED)}."]
+        used = {*blocks, *position, *labelled, *where.values()}
+        if unused := [name for c, name in enumerate(table.header) if name and c not in used]:
+            facts.understood.append(f"Left out: {some(in_runs(unused), _LISTED)}.")
+        for what, columns in (("Positions", position), ("Instance labels", labelled)):
+            if said := " and ".join(f"`{table.header[column]}`" for column in columns):
+                facts.understood.append(f"{what} are from {said}.")
+        facts.features = [] if table.header[0] == _HEADLESS[0] and not of_bags else names
+        digest = sha256(ascii([facts.features, facts.in_microns, bool(slices)]).encode())
+        for bag, own in sorted(_bags(facts, arrays, features).items()):
+            for part in (bag, own.features, own.positions if position else 0, own.augmented):
+                digest.update(np.asarray(part).tobytes())
+        facts.digest = digest.hexdigest()
+        return facts, arrays
+
+    def _entries(self, table: Table, taken: list[int]) -> tuple[dict[str, int], list[Entry]]:
+        """The column of each role, and what each row says of its bag."""
+        free = replace(table, names=["" if c in taken else n for c, n in enumerate(table.names)])
+        problems: list[str] = []
+        where = locate(free, self._named(free.names), self._roles, problems)
         # Every other column is a feature, so a table without labels is no fault.
         refuse_all(
             "this table of instances", [p for p in problems if "no column is named" not in p]
@@ -142,73 +265,7 @@ class InstanceTable:
                 f"{table.name}, row {some(wrong)}: `{table.header[where['mpp']]}` is no scale in "
                 "µm per pixel. Give a number such as 0.25, or rename the column."
             )
-        ids = [entry.id for entry in entries]
-        distinct = {(e.id, e.label, e.case_id, e.time, e.mpp): e for e in reversed(entries)}
-        facts: dict[str, Any] = {
-            "entries": [asdict(entry) for entry in sorted(distinct.values(), key=lambda e: e.row)],
-            "headers": {role: table.header[column] for role, column in where.items()},
-            "understood": [in_words(table, where)],
-            "features": [],
-            "warnings": [],
-            "remarks": {},
-        }
-        position, kept, dropped = by_name(table, where.values(), self._columns)
-        positions = np.hstack([np.empty((len(entries), 0)), *numbers(position)])
-        if np.isnan(positions).all():  # as in our own bags that have none
-            position, positions = [], positions[:, :0]
-        facts["has_positions"] = bool(position)
-        facts["in_microns"] = any(re.search("[uµμ]m$", table.names[c]) for c in position)
-        if not with_features:
-            return facts, {}
-
-        for header in () if self._columns.features else self._outside.headers.values():
-            dropped |= {
-                c: "a column of the label table"
-                for c in column_named(table.names, header)
-                if c in kept
-            }
-        kept = [column for column in kept if column not in dropped]
-        of_bags = [] if self._columns.features else of_whole_bags(kept, cells, ids)
-        dropped |= dict.fromkeys(of_bags, "the same throughout each bag")
-        kept = [column for column in kept if column not in dropped]
-        blocks = dict(zip(kept, numbers(kept), strict=True))
-        if not self._columns.features:
-            dropped |= by_value(blocks, self._with_outside_labels(entries))
-        kept = [column for column in kept if column not in dropped]
-        if not kept:
-            raise InputError(
-                f"{table.name}: no column is left as a feature. One that is the same throughout "
-                "each bag counts only if it is named. List them under `columns.features`."
-            )
-        names = [
-            table.header[column] + (f"[{index}]" if blocks[column].shape[1] > 1 else "")
-            for column in kept
-            for index in range(blocks[column].shape[1])
-        ]
-        features = np.hstack([blocks[column] for column in kept])
-        for row, column in far_out(features):
-            remark = f"`{names[column]}` is {features[row, column]:g} in row {entries[row].row}"
-            facts["remarks"][entries[row].id] = f"{remark}, far beyond its other values"
-            facts["warnings"].append(
-                f"{table.name}: in the bag '{entries[row].id}', {remark}. So large a value can "
-                f"ruin every fit: check it."
-            )
-        if surprises := [f"`{table.header[c]}` ({why})" for c, why in dropped.items() if why]:
-            facts["warnings"].append(
-                f"{table.name}: these columns are no features: {', '.join(surprises)}. To choose "
-                "for yourself, list the features under `columns.features`."
-            )
-        placed = " and ".join(f"`{table.header[column]}`" for column in position)
-        facts["understood"] += [f"Its {len(names)} features are {some(in_runs(names), _LISTED)}."]
-        used = {*kept, *position, *where.values()}
-        if unused := [name for c, name in enumerate(table.header) if name and c not in used]:
-            facts["understood"].append(f"Left out: {some(in_runs(unused), _LISTED)}.")
-        if placed:
-            facts["understood"].append(f"Positions are from {placed}.")
-        facts["features"] = [] if table.header[0] == _HEADLESS[0] and not of_bags else names
-        flags = augmented_rows(table, cells)
-        arrays = {"ids": np.array(ids), "features": features, "positions": positions}
-        return facts, arrays | {"augmented": np.zeros(len(ids), bool) if flags is None else flags}
+        return where, entries
 
     def _with_outside_labels(self, entries: list[Entry]) -> list[Entry]:
         if not self._outside.entries:
@@ -293,7 +350,8 @@ class InstanceTable:
                 raise self._no_layout()
             header[column] = "bag_id"
         found = candidates(names := column_keys(header), self._named(names), self._roles)
-        texts = {c: stored[c].to_pylist() for columns in found.values() for c in columns}
+        wanted = [*found.values(), *(column_named(names, name) for name in LABEL_COLUMNS)]
+        texts = {c: stored[c].to_pylist() for columns in wanted for c in columns}
         rows = [Row(index + 1, [""] * (max(texts) + 1)) for index in range(len(stored))]
         for column, values in texts.items():
             for row, value in zip(rows, values, strict=True):
@@ -323,3 +381,24 @@ class InstanceTable:
             "and the features; a CSV file with no header has them in that order. "
             "`columns.slide_id` names another column as the bag's."
         )
+
+
+def _bags(facts: Facts, arrays: Mapping[str, Any], values: NDArray[Any]) -> dict[str, Imported]:
+    """Each bag's rows of `values`. A scan's are in the order of its slices."""
+    ids, positions, augmented = arrays["ids"].tolist(), arrays["positions"], arrays["augmented"]
+    members, bags = defaultdict(list), {}
+    for row in positions[:, 0].argsort(kind="stable") if facts.of_scans else range(len(ids)):
+        members[ids[row]].append(row)
+    for bag, rows in members.items():
+        settings: dict[str, Any] = {"features": facts.features} if facts.features else {}
+        if facts.of_scans:
+            settings["scan_slices"] = int(positions[rows[-1], 0]) + 1
+        bags[bag] = Imported(
+            values[rows],
+            positions[rows] if positions.size else None,
+            1 if facts.of_scans else None,
+            settings,
+            microns=1.0 if facts.in_microns else None,
+            augmented=augmented[rows],
+        )
+    return bags
