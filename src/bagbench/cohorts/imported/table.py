@@ -172,7 +172,7 @@ class InstanceTable:
             )
         taken = [*where.values(), *label, *labelled, *described]
         position, kept, dropped = by_name(table, taken, settings)
-        dropped |= {column: "a site" for column, held in described.items() if not held}
+        dropped |= {c: "a site that varies in a bag" for c, held in described.items() if not held}
         closed = {*taken, *chosen, *ignored}
         usual = [c for c, n in enumerate(table.names) if c not in closed and POSITION.fullmatch(n)]
         positions = np.hstack([np.empty((len(ids), 0)), *numbers(position)])
