@@ -99,7 +99,14 @@ def shared_inventory(cohort: Cohort, owner: Cohort, found: Inventory) -> Invento
             for role, name in {**again.headers, **cohort.columns.named}.items()
             if role in LABEL_ROLES and column_key(name) in features
         ]
-        return _checked(cohort, again, problems)
+        problems += [
+            f"`{name}` is a feature of '{owner.name}'. List it under its `columns.ignore`."
+            for name in (cohort.columns.site, *cohort.columns.covariates, *cohort.columns.subgroups)
+            if name and column_key(name) in features
+        ]
+        if any(s.outline not in (None, found.by_id.get(s.id, s).outline) for s in again.slides):
+            problems.append(f"its `columns.instance_label` must be that of '{owner.name}'.")
+        return _checked(cohort, replace(again, of_scans=found.of_scans), problems)
 
 
 def _with_patients_of(owner: Inventory, found: Inventory) -> Inventory:

@@ -67,6 +67,9 @@ class Inventory:
     warnings: tuple[str, ...] = ()
     interpretation: tuple[str, ...] = ()  # sentences on how its files were read
     features: tuple[str, ...] = ()  # their names, in a table of instances
+    digest: str = ""  # of all in such a table that decides the bags, which no label does
+    of_scans: bool = False  # whether each bag is a row of slices
+    is_split: bool = False  # whether its files are the parts of a split
 
     @cached_property
     def by_id(self) -> dict[str, Slide]:

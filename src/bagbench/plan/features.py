@@ -121,10 +121,9 @@ class FeatureJobs:
             "placings": [placing_of(slide, settings) for slide in found.slides],
             "features": found.features,
             "ids": settings.columns.slide_id,
-            "ignored": settings.columns.ignore,  # which may be positions
+            "contents": found.digest,  # in place of the file, whose labels may be corrected
         }
-        hints = {"cohort": settings.model_dump_json()}
-        return Settings(3, values, hints, [str(found.slides[0].file)])
+        return Settings(3, values, {"cohort": settings.model_dump_json()})
 
     def label_patches(self, cohort: str, slide: str) -> Settings:
         (found, file), outline = self._slide(cohort, slide), self._outline(cohort, slide)
