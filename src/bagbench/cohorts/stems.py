@@ -11,6 +11,7 @@ _PATIENT = r"(?<![a-z\d])(p|pt|pat|patient|case|sub|subj|subject|donor|participa
 _SLIDE = r"h&?e|ihc|dx|slide|block|section|sec|level|scan|roi|core|part|left|right"
 _LEADING = re.compile(rf"^.*?(?={_PATIENT})")  # as in HE_P007 and 0031_P007
 _DIGEST = re.compile(r"(?=.*\d[a-f]+\d)[\da-f]{6,}")  # random, so it has no stem
+_ONE_PATIENT = re.compile(r"tcga[-_.]\w{2}[-_.]\w{4}")  # A61A and A61B are two people
 _END_OF_STEM = re.compile(
     rf"(?<=[^\W_])(?!\.0$)(?=[\W_]|$)|(?<=\d)(?=([a-z]|{_SLIDE})\d{{0,2}}([\W_]|$))"
 )
@@ -34,7 +35,7 @@ def shared_stems(ids: Collection[str]) -> Iterator[list[str]]:
     by_depth = defaultdict[int, dict[str, dict[str, str]]](lambda: defaultdict(dict))
     if 2 * sum(bool(_DIGEST.fullmatch(fold(name))) for name in ids) > len(ids):
         return
-    for name in ids:
+    for name in (name for name in ids if not _ONE_PATIENT.fullmatch(fold(name))):
         for depth, (stem, ending) in enumerate(stems_of(name)):
             by_depth[depth][stem][name] = ending
     for _, stems in sorted(by_depth.items()):
