@@ -7,4 +7,4 @@ with running(globals()) as job:
     from bagbench.studies.own_cohort.contact_sheet import draw_contact_sheet
 
     slides, folder = read_slides(job.input.slides), Path(job.input.slides).parent
-    draw_contact_sheet(job.output, slides, folder, job.settings.named)
+    draw_contact_sheet(job.output, slides, folder, job.settings.named, job.settings.of_scans)

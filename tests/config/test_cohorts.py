@@ -21,15 +21,15 @@ def faults(*cohorts, **study):
 @pytest.mark.parametrize(
     ("source", "setting", "sources"),
     [
-        ("slides", {"region": 4}, "patches"),
+        ("slides", {"region": 4}, "patches or volumes"),
         ("camelyon16", {"itc": "normal"}, "camelyon17"),
         ("pcam", {"download": "keep"}, "camelyon16 or camelyon17"),
-        ("patches", {"task": "survival"}, "slides or features"),
-        ("camelyon17", {"positive": 0}, "slides or features or patches"),
+        ("patches", {"task": "survival"}, "slides or features or volumes"),
+        ("camelyon17", {"positive": 0}, "slides or features or patches or volumes"),
         (
             "features",
             {"encoder": {}},
-            "demo or camelyon16 or camelyon17 or slides or pcam or patches",
+            "demo or camelyon16 or camelyon17 or slides or pcam or patches or volumes",
         ),
     ],
 )

@@ -118,7 +118,10 @@ def _with_patients_of(owner: Inventory, found: Inventory) -> Inventory:
 def _checked(cohort: Cohort, found: Inventory, problems: list[str]) -> Inventory:
     if not found.slides:
         kind = "slide" if cohort.has_pictures else "feature"
-        problems.append(f"{cohort.path}: there is no {kind} file here. Check `path` and `source`.")
+        other = ", which for CT and MRI is `volumes`" if cohort.source == "slides" else ""
+        problems.append(
+            f"{cohort.path}: there is no {kind} file here. Check `path` and `source`{other}."
+        )
     elif any(not slide.fault for slide in found.missing) and not cohort.skip_missing_slides:
         problems.append(_missing_message(found, cohort))
     found = _with_groups(_with_overrides(found, cohort, problems), cohort, problems)
@@ -210,6 +213,10 @@ def _labels(cohort: Cohort, problems: list[str]) -> Labels:
 
 
 def _own(cohort: Cohort, problems: list[str]) -> Inventory:
+    if cohort.source == "volumes":
+        from bagbench.cohorts.scans.cohort import scans_inventory  # it is slow to import
+
+        return scans_inventory(cohort, problems)
     try:
         labels = _labels(cohort, problems)
     except InputError as error:  # the files may have faults too

@@ -1,34 +1,18 @@
 """What is known of a cohort before any slide is opened."""
 
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import IO
+from typing import TYPE_CHECKING
 
+from bagbench.io.sources import Source as Source
 from bagbench.tasks import Task
 from bagbench.tasks.classes import TwoClasses
 
+if TYPE_CHECKING:
+    from bagbench.cohorts.scans.cohort import Scans
+
 LESIONS = TwoClasses(("normal", "tumour"))
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where something lies: a file, a member of a zip, or a key of the bucket with its MD5."""
-
-    path: str
-    member: str | None = None
-    md5: str | None = None
-
-    def __str__(self) -> str:
-        return self.path if self.member is None else f"{self.path}/{self.member}"
-
-    def open(self) -> IO[bytes]:
-        if self.member is None:
-            return Path(self.path).open("rb")
-        with zipfile.ZipFile(self.path) as archive:
-            return archive.open(self.member)  # the zip stays open until the member is closed
 
 
 @dataclass(frozen=True)
@@ -67,6 +51,7 @@ class Inventory:
     warnings: tuple[str, ...] = ()
     interpretation: tuple[str, ...] = ()  # sentences on how its files were read
     features: tuple[str, ...] = ()  # their names, in a table of instances
+    scans: "Scans | None" = None  # those that the bags are cut from, for `source: volumes`
 
     @cached_property
     def by_id(self) -> dict[str, Slide]:

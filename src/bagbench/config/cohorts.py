@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 from pydantic import (
@@ -20,7 +21,7 @@ from bagbench.config.columns import LABEL_ROLES, Columns
 from bagbench.config.encoding import Encoder, Mpp, SlideOverride, Tiling
 from bagbench.config.models import ModelName
 from bagbench.config.patterns import compile_pattern
-from bagbench.config.section import Count, Distinct, FolderName, Names, Section, Seed
+from bagbench.config.section import Count, Distinct, DistinctNames, FolderName, Names, Section, Seed
 from bagbench.io.errors import suggest
 from bagbench.tasks import KINDS, Task
 
@@ -54,6 +55,34 @@ def _as_range(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value, value]
 
 
+def _windows(value: Any) -> Any:
+    """One window or several, as a list of names and of pairs of numbers."""
+
+    def pair(window: Any) -> tuple[float, float] | None:
+        with suppress(TypeError, ValueError):
+            level, width = map(float, [] if isinstance(window, str) else window)
+            return (level, width) if width > 0 else None
+        return None
+
+    if value is None:
+        return None
+    is_list = isinstance(value, list | tuple) and not pair(value)
+    windows = [w if str(w) in WINDOWS else pair(w) for w in (value if is_list else [value])]
+    if None in windows or not 1 <= len(windows) <= 3:
+        raise ValueError(
+            f"should be {', '.join(WINDOWS)}, or [level, width] in Hounsfield units with a width "
+            "above 0; or a list of up to three of those"
+        )
+    return windows
+
+
+def _lesion_values(value: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate([value] if isinstance(value, int) else value) or None
+    except ValidationError:
+        raise ValueError("should be `any`, or a list of whole numbers") from None
+
+
 def _tile_pattern(pattern: str) -> str:
     compile_pattern(pattern)
     return pattern
@@ -63,6 +92,8 @@ def _tile_pattern(pattern: str) -> str:
 _TABLE_KEYS = ("task", "columns", "positive", "negative", "missing_values", "real_values")
 QUESTION = ("labels", *_TABLE_KEYS)
 BUCKET = "https://camelyon-dataset.s3.us-west-2.amazonaws.com"
+WINDOWS = {"lung": (-600, 1500), "soft_tissue": (40, 400), "brain": (40, 80)}  # level and width, HU
+LesionValues = list[int] | Literal["any"] | None
 OF_STUDY = ("models", "folds")  # the study's settings that a cohort may replace
 
 
@@ -102,7 +133,9 @@ class BaseCohort(Section):
     is_public: ClassVar[bool] = False  # one of the paper's sources, which bring their own labels
     is_scanned: ClassVar[bool] = False  # whole-slide images, each tiled and encoded by a job
     of_tiles: ClassVar[bool] = False  # pictures that are already cut into patches
-    has_pictures: ClassVar[bool] = True  # so it needs an encoder, and has thumbnails
+    is_assembled: ClassVar[bool] = False  # one job writes the folder of all its bags
+    has_pictures: ClassVar[bool] = True  # so it needs an encoder
+    has_thumbnails: ClassVar[bool] = True  # one for each bag
 
     name: FolderName = Field(description="Outputs go under `slides/<name>/`.")
     source: Annotated[str, AfterValidator(_known_source)] = Field(
@@ -113,7 +146,8 @@ class BaseCohort(Section):
     )
     path: str | None = Field(
         None,
-        description="Folder of slides, features or tiles; zip of tiles; or table of instances.",
+        description="Folder of slides, scans, features or tiles; zip of scans or tiles; or table "
+        "of instances.",
     )
     labels: Annotated[str | list[str] | None, WrapValidator(_tables)] = Field(
         None,
@@ -263,7 +297,12 @@ class BaseCohort(Section):
         return bool(self.path) or "path" in self.unused
 
 
-_Annotations = Annotated[str | None, Field(description="Folder or zip of outlines.")]
+_Annotations = Annotated[
+    str | None,
+    Field(
+        description="Folder or zip of outlines; for scans, of masks, or a table of slice labels."
+    ),
+]
 _PatchStep = Annotated[
     Count | None, Field(description="Level-0 pixels between imported patches; inferred if unset.")
 ]
@@ -322,7 +361,7 @@ class Camelyon17Cohort(CamelyonCohort):
 
 class FeaturesCohort(BaseCohort):
     unused = ("encoder", "tiling", "stored_bags")
-    has_pictures = False
+    has_pictures = has_thumbnails = False
 
     source: Literal["features"]
     annotations: _Annotations = None
@@ -342,7 +381,7 @@ class FeaturesCohort(BaseCohort):
 
 class PcamCohort(BaseCohort):
     unused = ("splits", "group_by", "tiling", *_TABLE_KEYS)
-    is_public = of_tiles = True
+    is_public = of_tiles = is_assembled = True
 
     source: Literal["pcam"]
     compose: Annotated[Compose, BeforeValidator(lambda v: {} if v is None else v)] = Field(
@@ -359,17 +398,12 @@ class PcamCohort(BaseCohort):
         return self
 
 
-class PatchesCohort(BaseCohort):
-    unused = ("task", "tiling")
-    of_tiles = True
-
-    source: Literal["patches"]
-    patch_step: _PatchStep = None
-    pattern: Annotated[str, AfterValidator(_tile_pattern)] | None = Field(
-        None, description="Form of the tiles' names, such as `{slide}/{label}/*_{x}_{y}`."
-    )
+class RegionsCohort(BaseCohort):
     region: Count | None = Field(
-        None, le=1000, description="Cut slides of tiles into bags of so many tiles a side."
+        None,
+        le=1000,
+        description="Cut slides of tiles into bags of so many tiles a side, or scans into runs of "
+        "so many slices.",
     )
 
     @model_validator(mode="after")
@@ -379,6 +413,72 @@ class PatchesCohort(BaseCohort):
                 "`group_by: slide_id` would put a slide's regions in different parts. Remove it"
             )
         return self
+
+
+class PatchesCohort(RegionsCohort):
+    unused = ("task", "tiling")
+    of_tiles = is_assembled = True
+
+    source: Literal["patches"]
+    patch_step: _PatchStep = None
+    pattern: Annotated[str, AfterValidator(_tile_pattern)] | None = Field(
+        None, description="Form of the tiles' names, such as `{slide}/{label}/*_{x}_{y}`."
+    )
+
+
+class VolumesCohort(RegionsCohort):
+    unused = ("tiling", "mpp", "overrides", "outline_groups")
+    is_assembled, has_thumbnails = True, False
+
+    source: Literal["volumes"]
+    annotations: _Annotations = None
+    modality: Literal["ct", "mri"] | None = Field(
+        None,
+        description="CT gets windows, and MRI is scaled per scan; if unset, from DICOM's headers "
+        "or the values.",
+    )
+    window: Annotated[list[str | tuple[float, float]] | None, BeforeValidator(_windows)] = Field(
+        None,
+        description=f"For CT: {', '.join(f'`{name}`' for name in WINDOWS)}, `[level, width]` in "
+        "Hounsfield units, or a list of up to three as channels; if unset, the three named ones.",
+    )
+    sequences: DistinctNames | None = Field(
+        None,
+        max_length=3,
+        description="Endings of the files or folders that are one scan's channels, such as "
+        "`[t1ce, t2, flair]`.",
+    )
+    plane: Literal["axial", "coronal", "sagittal"] = Field("axial", description="Of the slices.")
+    slice_size: Count = Field(
+        224, ge=32, le=512, description="Side of a slice in pixels, if the encoder takes any."
+    )
+    lesion_values: Annotated[LesionValues, WrapValidator(_lesion_values)] = Field(
+        None,
+        description="The masks' values that mark a lesion, or `any`; needed if one has several.",
+    )
+    slice_order: Literal["foot_to_head", "head_to_foot", "stored"] | None = Field(
+        None, description="How a table of slice labels counts, where that is in doubt."
+    )
+    first_slice: int | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="That table's number of a first slice, where that is in doubt.",
+    )
+
+    @model_validator(mode="after")
+    def _check_scans(self) -> Self:
+        if self.window and self.modality == "mri":
+            raise ValueError("`window` is for CT, and MRI is scaled per scan. Remove either")
+        if self.region and not self.kind.has_classes:
+            raise ValueError(f"a region is positive or not, which is no {self.task}. Remove either")
+        return self
+
+    @property
+    def windows(self) -> list[list[float]]:
+        """Each one's level and width."""
+        given = self.window or list(WINDOWS)
+        return [list(map(float, WINDOWS[w] if isinstance(w, str) else w)) for w in given]
 
 
 def _source_of(kind: type[BaseCohort]) -> str:
@@ -398,7 +498,8 @@ Cohort = Annotated[
     | SlidesCohort
     | FeaturesCohort
     | PcamCohort
-    | PatchesCohort,
+    | PatchesCohort
+    | VolumesCohort,
     Field(discriminator="source"),
     BeforeValidator(_by_source),
 ]

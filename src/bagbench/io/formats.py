@@ -27,6 +27,7 @@ VERSIONS = {
     "measures": 3,  # intervals resample groups, and calibration is of all folds together
     "patch predictions": 2,  # has each slide's frame
     "patch truth": 1,
+    "slices": 1,
     "splits": 1,
     "thumbnail": 2,  # has an origin
     "tiles": 1,

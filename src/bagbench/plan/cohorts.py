@@ -83,7 +83,10 @@ class Cohorts:
         return self._rows(cohort, (s for s in self.inventory(cohort).slides if s.outline))
 
     def pictured(self, cohort: str) -> list[Row]:
-        return self.slides(cohort) if self[cohort].has_pictures else []
+        return self.slides(cohort) if self[cohort].has_thumbnails else []
+
+    def if_assembled(self, cohort: str) -> list[Row]:
+        return self.slides(cohort) if self[cohort].is_assembled else []
 
     def encoder(self, cohort: str) -> list[Row]:
         """The folder of its encoder's weights."""
@@ -124,8 +127,8 @@ class Cohorts:
         return tilings(self.study)
 
     def _rows(self, cohort: str, slides: Iterable[Slide]) -> list[Row]:
-        """Planning takes minutes for a job of thousands of outputs, so tiles give whole folders."""
-        names = [None] if self[cohort].of_tiles else [encode(slide.id) for slide in slides]
+        """Planning takes minutes for a job of thousands of outputs, so some give whole folders."""
+        names = [None] if self[cohort].is_assembled else [encode(slide.id) for slide in slides]
         return [{"owner": self.owner(cohort), "slide": name} for name in names]
 
     def _inventory(self, name: str) -> Inventory:

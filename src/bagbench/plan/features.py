@@ -20,6 +20,7 @@ from bagbench.io.names import encode
 from bagbench.plan import resources
 from bagbench.plan.cohorts import Cohorts
 from bagbench.plan.resources import Estimate
+from bagbench.plan.scans import ScanJobs
 from bagbench.plan.versions import code_digest
 from bagbench.plan.wildcards import Row, planned
 from bagbench.runtime.settings import Settings
@@ -37,6 +38,7 @@ class FeatureJobs:
         self.demos = {name: demo_files(demo.demo_slides) for name, demo in self._demos.items()}
         self.downloads = {cohort.source.upper() for cohort in self._fetched.values()}
         self.weights_for = cache(self._weights_for)
+        self.scans = ScanJobs(cohorts, self.weights_for, gpu)
         self._to_borrow = cache(self._borrowed_slides)
 
     @cached_property
@@ -161,7 +163,8 @@ class FeatureJobs:
         return Settings(3, values, hints)
 
     def draw_contact_sheet(self, cohort: str) -> Settings:
-        return Settings(1, {"named": self._cohorts[cohort].is_public})
+        hints = {"of_scans": cohort in self.scans.cohorts}
+        return Settings(1, {"named": self._cohorts[cohort].is_public}, hints)
 
     def tabulate_cohorts(self) -> Settings:
         cohorts = self._cohorts
@@ -203,7 +206,8 @@ class FeatureJobs:
 
     def checked(self, cohort: str) -> list[Row]:
         """The slides that have a check picture."""
-        return self._cohorts.slides(cohort) if cohort in self._cohorts.scanned else []
+        is_scanned = cohort in self._cohorts.scanned
+        return self._cohorts.slides(cohort) if is_scanned else self.scans.drawn(cohort)
 
     # What they ask a cluster for
 

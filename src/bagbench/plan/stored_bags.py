@@ -87,6 +87,9 @@ class StoredBags:
         if self._cohorts[cohort].of_tiles:
             shards = [row["shard"] for row in self._tiles.shards(cohort)]
             return {f"encode_tiles/{shard}": self._tiles.encode_tiles(shard) for shard in shards}
+        if cohort in (scans := self._features.scans).cohorts:
+            names = [row["slide"] for row in scans.encoded(cohort)]
+            return {f"encode_scan/{cohort}/{s}": scans.encode_scan(cohort, s) for s in names}
         slides = [row["slide"] for row in self._cohorts.slides(cohort)]
         return {
             f"encode_slide/{cohort}/{s}": self._features.encode_slide(cohort, s) for s in slides
@@ -143,7 +146,9 @@ class StoredBags:
 
     def _count(self, cohort: str, part: int, whole: int) -> str:
         units = "shards of tiles" if self._cohorts[cohort].of_tiles else "slides"
-        return f"{part} of its {whole} {units}"
+        return (
+            f"{part} of its {whole} {'scans' if cohort in self._features.scans.cohorts else units}"
+        )
 
     def _cause(self, cohort: str, job: str, settings: Settings) -> Cause | None:
         """Why the job would run. None if it has made nothing that could be lost."""
@@ -238,6 +243,11 @@ def earlier_settings(now: Settings, made: Mapping[str, Any]) -> Iterator[Setting
 
 
 def _other_change(settings: Settings, made: Mapping[str, Any]) -> str:
+    if slicing := settings.values.get("slicing"):
+        size = made.get("network", {}).get("input_size") or slicing["size"]
+        if made and made["slicing"] != slicing | {"size": size}:
+            return f"the bag is of {made['scale']}, and the settings differ"
+        return "the encoder has changed, or else the scan's files"
     if made and settings.values["mpp"] not in (None, made["mpp"]):
         return f"the slide's `mpp` was {_yaml(made['mpp'])}"
     if made and bool(made.get("mask")) != bool(settings.hints["mask"]):

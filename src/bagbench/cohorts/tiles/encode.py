@@ -20,13 +20,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from bagbench.cohorts.inventory import Source
-from bagbench.cohorts.tiles.listing import opening, read_tile
+from bagbench.cohorts.tiles.listing import read_tile
 from bagbench.cohorts.tiles.pool import Tile
 from bagbench.io.ahead import map_ahead
 from bagbench.io.atomic import StrPath, atomic_path
 from bagbench.io.errors import InputError
 from bagbench.io.formats import write_frame
 from bagbench.io.progress import Progress
+from bagbench.io.sources import opening
 from bagbench.wsi.faults import system_faults
 
 if TYPE_CHECKING:

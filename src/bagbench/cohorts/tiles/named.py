@@ -11,17 +11,12 @@ from bagbench.cohorts.inventory import Slide, Source
 from bagbench.cohorts.labels import Entry, Labels
 from bagbench.cohorts.own import own_inventory
 from bagbench.cohorts.positive import with_positive
-from bagbench.cohorts.tiles.listing import (
-    TILE_SUFFIXES,
-    list_files,
-    opening,
-    read_tile,
-    remembered,
-)
+from bagbench.cohorts.tiles.listing import TILE_SUFFIXES, list_files, read_tile
 from bagbench.cohorts.tiles.names import Named, parse_names, with_table
 from bagbench.cohorts.tiles.pool import Place, Tile, TileCohort
 from bagbench.config.cohorts import PatchesCohort
 from bagbench.io.errors import InputError, some
+from bagbench.io.sources import opening, remembered
 from bagbench.tasks.base import LabelSpec
 from bagbench.tasks.classes import TwoClasses
 from bagbench.tasks.names import ClassMapping, class_key, positive_of, sort_into_classes

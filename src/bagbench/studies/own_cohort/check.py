@@ -5,6 +5,7 @@ There is one for every slide, so it is drawn with Pillow, which starts far soone
 
 import math
 import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from bagbench.io.formats import read_frame
 from bagbench.report.glyphs import covered, house_font, spelled
 from bagbench.report.privacy import without_paths
 from bagbench.wsi.thumbnail import Thumbnail, read_thumbnail
+
+Legend = Mapping[str, tuple[int, int, int]]
 
 _LEGEND = {
     "tissue": (0, 158, 115),
@@ -68,10 +71,13 @@ def draw_check(
         text += f", {positive.sum():,} positive" if labels else ", no outlines"
         text = "; ".join(filter(None, [text, *remarks]))
         _draw_scale_bar(pen, image.size, mpp / scale)
+    write_check(path, image, text, _LEGEND)
+
+
+def write_check(path: StrPath, image: Image.Image, text: str, legend: Legend) -> None:
+    page = _with_heading(image, spelled(without_paths(text), covered(house_font())), legend)
     with atomic_path(path) as partial:
-        _with_heading(image, spelled(without_paths(text), covered(house_font()))).save(
-            partial, quality=88, subsampling=0
-        )
+        page.save(partial, quality=88, subsampling=0)
 
 
 def without_heading(check: Image.Image, thumbnail: Thumbnail) -> Image.Image:
@@ -89,7 +95,7 @@ def _enlarged(thumbnail: Thumbnail) -> tuple[float, tuple[int, int]]:
     return zoom, (round(width * zoom), round(height * zoom) if width * height > 1 else 1)
 
 
-def _font(size: int) -> ImageFont.FreeTypeFont:
+def font_of(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(house_font(), size)
 
 
@@ -127,13 +133,15 @@ def _draw_scale_bar(pen: ImageDraw.ImageDraw, size: tuple[int, int], microns: fl
     bottom = size[1] - 20
     pen.line([20, bottom, 20 + length / microns, bottom], "black", width=5)
     text = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
-    pen.text((20, bottom - 8), text, "black", _font(20), "ld", stroke_width=2, stroke_fill="white")
+    pen.text(
+        (20, bottom - 8), text, "black", font_of(20), "ld", stroke_width=2, stroke_fill="white"
+    )
 
 
-def _with_heading(image: Image.Image, text: str) -> Image.Image:
+def _with_heading(image: Image.Image, text: str, legend: Legend) -> Image.Image:
     width = max(image.width, 720)
     em = width // _EMS
-    lines, font = textwrap.wrap(text, 72), _font(em)
+    lines, font = textwrap.wrap(text, 72), font_of(em)
     line_height = round(1.5 * em)
     top = line_height * (len(lines) + 1) + em
     page = Image.new("RGB", (width, top + image.height), "white")
@@ -142,7 +150,7 @@ def _with_heading(image: Image.Image, text: str) -> Image.Image:
     for index, line in enumerate(lines):
         pen.text((em, em // 2 + index * line_height), line, "black", font)
     x, y = float(em), em // 2 + len(lines) * line_height
-    for name, colour in _LEGEND.items():
+    for name, colour in legend.items():
         pen.rectangle((x, y, x + em, y + em), colour)
         pen.text((x + 1.4 * em, y), name, "#555555", font)
         x += font.getlength(name) + 3 * em

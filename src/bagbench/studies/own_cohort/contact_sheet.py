@@ -23,7 +23,11 @@ _MOST, _COLUMNS = 12, 3
 
 
 def draw_contact_sheet(
-    outputs: Sequence[StrPath], slides: pd.DataFrame, folder: Path, named: bool
+    outputs: Sequence[StrPath],
+    slides: pd.DataFrame,
+    folder: Path,
+    named: bool,
+    of_scans: bool = False,
 ) -> None:
     """Up to half of the pictures are of bad slides; the rest are spread evenly over the others.
 
@@ -41,7 +45,12 @@ def draw_contact_sheet(
         for index, slide in enumerate(shown.to_dict("records"), start=1):
             axes = figure.add_subplot(rows, _COLUMNS, index, xticks=[], yticks=[])
             name = encode(slide["slide_id"])
-            if (check := folder / "checks" / f"{name}.jpg").exists():
+            if of_scans:
+                from bagbench.studies.own_cohort.scan_pictures import bag_picture  # slow to import
+
+                if slide["status"] == "ok":
+                    axes.imshow(np.asarray(bag_picture(folder, slide["slide_id"])))
+            elif (check := folder / "checks" / f"{name}.jpg").exists():
                 with Image.open(check) as whole:
                     thumbnail = folder / "thumbnails" / check.name
                     picture = whole if named else without_heading(whole, read_thumbnail(thumbnail))

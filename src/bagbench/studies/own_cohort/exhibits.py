@@ -34,12 +34,7 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
         Exhibit(
             f"figures/slide_checks_{cohort.name}",
             f"Check pictures of {cohort.name}",
-            "The tissue found, the grid of patches and the tumour outlines, for up to 12 slides, "
-            f"which the CSV names in this order. slides/{cohort.name}/checks/ has every slide's "
-            "picture at full size."
-            if not cohort.of_tiles
-            else "Up to 12 bags, which the CSV names in this order, with tumour tiles outlined. "
-            f"slides/{cohort.name}/thumbnails/ has every bag's picture.",
+            _sheet_caption(cohort),
         )
         for cohort in cohorts
         if cohort.has_pictures and not cohort.bags_of
@@ -49,6 +44,24 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
         f"slides/{c.name}/composition.csv" for c in cohorts if c.source == "pcam" and not c.bags_of
     ]
     return Chapter("Slides and their bags", ("features", "slides"), notes, tables + sheets, files)
+
+
+def _sheet_caption(cohort: Cohort) -> str:
+    if cohort.source == "volumes":
+        return (
+            "Numbered slices of up to 12 bags, which the CSV names in this order, with masks "
+            f"outlined. slides/{cohort.name}/checks/ has every scan's picture."
+        )
+    if cohort.of_tiles:
+        return (
+            "Up to 12 bags, which the CSV names in this order, with tumour tiles outlined. "
+            f"slides/{cohort.name}/thumbnails/ has every bag's picture."
+        )
+    return (
+        "The tissue found, the grid of patches and the tumour outlines, for up to 12 slides, "
+        f"which the CSV names in this order. slides/{cohort.name}/checks/ has every slide's "
+        "picture at full size."
+    )
 
 
 def check_chapter() -> Chapter:

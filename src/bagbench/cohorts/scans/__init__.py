@@ -1,0 +1,1 @@
+"""Cohorts of CT and MRI scans: their files, the labels of their slices, and their bags."""

@@ -1,0 +1,262 @@
+"""The scans under a folder, with their ids and what their headers say."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from bagbench.cohorts.files import IdMatcher, id_of, one_each, walk
+from bagbench.cohorts.patients import patient_key
+from bagbench.cohorts.tiles.listing import Listed, members
+from bagbench.io.errors import InputError
+from bagbench.io.sources import Opener, Source, opening, remembered, state_of
+from bagbench.volumes.dicom import Frame, read_frames, stack
+from bagbench.volumes.nifti import open_nifti
+from bagbench.volumes.scan import LocaliserError, Scan
+from bagbench.volumes.slices import NIFTI
+from bagbench.wsi.faults import BadSlideError
+
+READING = 1  # the version of what is remembered of headers and masks; raise it when that changes
+
+MASK = re.compile(r"(?i)((^|[-_. ])(mask|seg|segmentation|label|gt)s?)+$")
+_MASK_FOLDER = re.compile(r"(?i)(mask|seg|segmentation|label)s?(tr|ts)?")
+_SEQUENCE = re.compile(r"(?i)(?:^|[-_. ])(t1w?(?:ce?|gd|n)?|t2[wf]?|flair|adc|dwi|hbv|pd)$")
+_NUMBERED = re.compile(r"\d.*_(000\d)$")  # as nnU-Net names a case's sequences
+
+Parts = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Found:
+    parts: Parts  # its folders from the cohort's own on, and then its name
+    files: Sequence[Sequence[Source]]  # for each of its sequences
+    states: Sequence[
+        str
+    ]  # of those; each changes with a file, or for a zip with a member's content
+    slices: int = 0
+    is_reversed: bool = False  # whether it is stored from head to foot
+    patient: str = ""
+    modality: str | None = None  # as DICOM states it
+    fault: str = ""
+    is_localiser: bool = False
+
+
+def list_all(root: str, setting: str) -> list[Listed]:
+    """Every file, where a zip counts as a folder. One that is damaged stays a file."""
+    top, found = Path(root).expanduser(), list[Listed]()
+    folder = top.resolve().name
+    for file in walk(root, setting):
+        name = PurePosixPath(folder, Path(file.path).relative_to(top))
+        with suppress(InputError):
+            if name.suffix.lower() == ".zip":
+                found += members(file.path, name.with_suffix(""), ("",))
+                continue
+        found.append(Listed(name, file, str((file.path, state_of(file.path)))))
+    return found
+
+
+def is_nifti(file: Listed) -> bool:
+    return file.name.name.lower().endswith(NIFTI)
+
+
+def is_mask(file: Listed) -> bool:
+    parts = parts_of(file.name)
+    return is_nifti(file) and bool(
+        MASK.search(parts[-1]) or any(map(_MASK_FOLDER.fullmatch, parts[1:-1]))
+    )
+
+
+def parts_of(name: PurePosixPath) -> Parts:
+    stem = re.sub(r"(?i)\.(nii(\.gz)?|dcm|zip)$", "", name.name)
+    return tuple(id_of(f"{part}.dcm") for part in (*name.parent.parts, stem))  # in one spelling
+
+
+def without(parts: Parts, ending: re.Pattern[str]) -> Parts:
+    return tuple(filter(None, [*parts[:-1], ending.sub("", parts[-1])]))
+
+
+def find_scans(
+    files: Sequence[Listed], sequences: Sequence[str] | None, plane: str, problems: list[str]
+) -> tuple[dict[str, Found], Sequence[str]]:
+    """The scans by their ids, and the sequences that each has.
+
+    An id is the name of a file or of a series' folder, with as many folders as make all ids differ.
+    """
+    found, folders = list[Found](), defaultdict(list)
+    with opening() as opener:
+        for file in files:
+            scan = Found(parts_of(file.name), [[file.source]], [file.checksum])
+            if is_nifti(file):
+                read = partial(_nifti_facts, file.source, plane, opener)
+                found.append(replace(scan, **remembered((READING, scan, plane), read)[0]))
+            elif file.name.suffix.lower() == ".zip" and not file.source.member:
+                fault = f"{file.name.name} cannot be read: it is no whole zip. Copy it again."
+                found.append(replace(scan, fault=fault))
+            else:
+                folders[file.source.member and file.source.path, file.name.parent].append(file)
+        for listed in folders.values():
+            found += _series_in(sorted(listed, key=lambda file: file.name), plane, opener)
+    if sequences is None:
+        sequences = _sequences_among(found, problems)
+    if sequences:
+        sequences = [name.zfill(4) if name.isdigit() else name for name in sequences]
+        found = list(_joined(found, sequences, problems))
+    ids, named = _ids([scan.parts for scan in found]), defaultdict(list)
+    for name, scan in zip(ids, found, strict=True):
+        named[name].append(scan.files[0][0])
+    one_each(named, problems)
+    return dict(sorted(zip(ids, found, strict=True), key=lambda pair: pair[0])), sequences
+
+
+class ScanFinder:
+    """The scans that a table or a mask means: by id, or else by path, folder or patient."""
+
+    def __init__(self, scans: Mapping[str, Found]) -> None:
+        self._match, self._owned = (
+            IdMatcher(scans),
+            [defaultdict[str, list[str]](list) for _ in range(3)],
+        )
+        for name, scan in scans.items():
+            own = [*endings(scan.parts), *endings(without(scan.parts, _SEQUENCE))]
+            for owned, keys in zip(
+                self._owned, (own, scan.parts[:-1], [scan.patient]), strict=True
+            ):
+                for key in dict.fromkeys(map(patient_key, filter(None, keys))):
+                    owned[key].append(name)
+
+    def __call__(self, written: str) -> list[str]:
+        keys = endings(parts_of(PurePosixPath(written.replace("\\", "/"))))
+        for key in [written, *keys]:
+            if name := self._match(key.replace("/", "_")):
+                return [name]
+        for owned, key in product(self._owned, keys):
+            own = owned.get(patient_key(key), [])
+            if len(own) == 1 or (own and key == keys[0]):  # part of a path must not fit many
+                return list(own)
+        return []
+
+
+def endings(parts: Parts) -> list[str]:
+    """The ids that a path could give, the longest first."""
+    return ["_".join(parts[start:]) for start in range(len(parts))]
+
+
+def _facts(scan: Scan, plane: str) -> dict[str, Any]:
+    turn = scan.turn(plane)
+    (axis,) = (turn[:, 0] == 0).nonzero()[0]
+    return {"slices": int(scan.shape[axis]), "is_reversed": bool(turn[axis, 1] < 0)}
+
+
+def _fault(error: BadSlideError) -> dict[str, Any]:
+    return {"fault": str(error), "is_localiser": isinstance(error, LocaliserError)}
+
+
+def _nifti_facts(file: Source, plane: str, opener: Opener) -> list[dict[str, Any]]:
+    try:
+        return [_facts(open_nifti(file, opener), plane)]
+    except BadSlideError as error:
+        return [_fault(error)]
+
+
+def _series_in(files: Sequence[Listed], plane: str, opener: Opener) -> Iterator[Found]:
+    """Of one folder. If it holds several series, each is named after its first file."""
+    key = READING, plane, [(file.name.name, file.checksum) for file in files]
+    series = remembered(key, lambda: _series_facts([file.source for file in files], plane, opener))
+    for facts in series:
+        own = [files[at] for at in facts.pop("files")]
+        parts = parts_of(own[0].name)
+        state = hashlib.sha256(ascii([file.checksum for file in own]).encode()).hexdigest()
+        has_folder = len(series) == 1 and len(parts) > 1 and (len(own) > 1 or len(parts) > 2)
+        sources = [[file.source for file in own]]
+        yield Found(parts[:-1] if has_folder else parts, sources, [state], **facts)
+
+
+def _series_facts(files: Sequence[Source], plane: str, opener: Opener) -> list[dict[str, Any]]:
+    """A localiser beside a real series is left out. A damaged file could be of any series here."""
+    series, damaged = defaultdict[tuple[str, str], list[Frame]](list), list[dict[str, Any]]()
+    places = {file: at for at, file in enumerate(files)}
+    for file in files:
+        try:
+            for frame in read_frames(file, opener):
+                series[frame.series, frame.patient].append(frame)
+        except BadSlideError as error:
+            damaged.append({"files": [places[file]], **_fault(error)})
+    found = []
+    for (_, patient), frames in series.items():
+        own = sorted({places[frame.file] for frame in frames})
+        facts: dict[str, Any] = {"files": own, "patient": patient, "modality": frames[0].modality}
+        try:
+            found.append(facts | _facts(stack(frames, opener), plane))
+        except BadSlideError as error:
+            found.append(facts | _fault(error))
+    scanned = {facts["patient"] for facts in found if not facts.get("is_localiser")}
+    found = [f for f in found if not (f.get("is_localiser") and f["patient"] in scanned)]
+    if damaged and len(found) == 1:
+        return [damaged[0] | found[0] | {"fault": damaged[0]["fault"], "is_localiser": False}]
+    return found + (damaged if found else damaged[:1])
+
+
+def _sequences_among(scans: Sequence[Found], problems: list[str]) -> list[str]:
+    """nnU-Net's are taken as they come. Of others, it asks."""
+    numbers = [match[1] for scan in scans if (match := _NUMBERED.search(scan.parts[-1]))]
+    names = sorted(set(numbers)) if len(numbers) == len(scans) and "0000" in numbers else []
+    if not names:
+        kinds = defaultdict(set)
+        for scan in scans:
+            if match := _SEQUENCE.search(scan.parts[-1]):
+                kinds[without(scan.parts, _SEQUENCE)].add(match[1].lower())
+        names = sorted({name for own in kinds.values() if len(own) > 1 for name in own})
+    elif len(names) <= 3:
+        return names
+    if names:
+        problems.append(
+            f"the scans seem to come in the sequences {', '.join(names)}. Name up to three as the "
+            f"encoder's channels, as in `sequences: [{', '.join(map(repr, names[:3]))}]`, or make "
+            "each a scan of its own with `sequences: []`."
+        )
+    return []
+
+
+def _joined(
+    scans: Sequence[Found], sequences: Sequence[str], problems: list[str]
+) -> Iterator[Found]:
+    cases = defaultdict[Parts, dict[str, list[Found]]](lambda: defaultdict(list))
+    for name in sequences:
+        ending = re.compile(rf"(?i)(^|[-_. ]){re.escape(name)}$")
+        if not (own := [scan for scan in scans if ending.search(scan.parts[-1])]):
+            problems.append(f"`sequences`: no file or series ends in '{name}'. Correct it.")
+        for scan in own:
+            cases[without(scan.parts, ending)][name].append(scan)
+    for parts, case in cases.items():
+        one_each(
+            {"_".join([*parts, k]): [s.files[0][0] for s in v] for k, v in case.items()}, problems
+        )
+        own = [same[0] for same in case.values()]
+        lacking = [
+            f"it lacks the sequence {name}. Add it." for name in sequences if name not in case
+        ]
+        yield replace(
+            own[0],
+            parts=parts,
+            files=[scan.files[0] for scan in own],
+            states=[scan.states[0] for scan in own],
+            fault=next(filter(None, [*lacking, *(scan.fault for scan in own)]), ""),
+        )
+
+
+def _ids(paths: Sequence[Parts]) -> list[str]:
+    """A name that all share, such as `DICOM` or `imaging`, tells none apart."""
+    while len(paths) > 1 and len({p[-1] for p in paths}) == 1 and min(map(len, paths)) > 1:
+        paths = [path[:-1] for path in paths]
+    ids: list[str] = []
+    for depth in range(1, max(map(len, paths), default=0) + 1):
+        ids = ["_".join(path[-depth:]) for path in paths]
+        if len(set(ids)) == len(set(paths)):
+            break
+    return ids
