@@ -36,6 +36,7 @@ if plan.slides:
     include: "rules/encode.smk"
     include: "rules/import.smk"
     include: "rules/tiles.smk"
+    include: "rules/scans.smk"
     include: "rules/cohort.smk"
     include: "rules/fit_slides.smk"
     include: "rules/score_slides.smk"

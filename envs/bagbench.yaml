@@ -17,6 +17,7 @@ dependencies:
       - jinja2==3.1.6
       - markdown-it-py==4.4.0
       - matplotlib==3.11.2
+      - nibabel==5.5.0
       - numba==0.68.1
       - numpy==2.4.6
       - openpyxl==3.1.5
@@ -35,6 +36,7 @@ dependencies:
       - seaborn==0.13.2
       - shapely==2.2.0
       - simplejpeg==1.9.0
+      - statsmodels==0.15.0
       - tifffile==2026.3.3
       - timm==1.0.32
       - torch==2.14.1

@@ -32,8 +32,10 @@ THREADS = plan.settings.fit.threads
 #   slides, CAMELYON, demo  encode_slide                  label_patches
 #   features                import_bag or import_table    label_patches
 #   patches, pcam           assemble_bags, compose_bags   the same job
+#   volumes                 cut_scans                     label_slices
 #
-# Features have no thumbnails. For patches and pcam, `each` gives the folder in place of its files.
+# Features and volumes have no thumbnails. For the last two rows, `each` gives the folder in place
+# of its files.
 BAG = "<results>/slides/{owner}/bags/{slide}.parquet"
 THUMBNAIL = "<results>/slides/{owner}/thumbnails/{slide}.jpg"
 PATCH_LABELS = "<results>/slides/{owner}/patch_labels/{slide}.parquet"

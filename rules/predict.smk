@@ -71,6 +71,7 @@ rule draw_new_heatmaps:
             "<results>/slides/{cohort}/predicted/{source}/{model}.patches.parquet", predict.models
         ),
         thumbnails=each(THUMBNAIL, cohorts.pictured),
+        slices=each(SLICES, scans.drawn),
         labels=each(PATCH_LABELS, cohorts.outlined),
         outlines=each(OUTLINES, cohorts.outlined),
         settings=settings_file(predict.draw_new_heatmaps),

@@ -200,6 +200,7 @@ rule draw_heatmaps:
             slides.first_seed_runs,
         ),
         thumbnails=each(THUMBNAIL, cohorts.pictured),
+        slices=each(SLICES, scans.drawn),
         labels=each(PATCH_LABELS, cohorts.outlined),
         outlines=each(OUTLINES, cohorts.outlined),
         settings=settings_file(slides.draw_heatmaps),

@@ -3,7 +3,7 @@ from bagbench.runtime.job import running
 with running(globals()) as job:
     import pandas as pd
 
-    from bagbench.config.registry import FLOOR
+    from bagbench.config.registry import FLOOR, POSITION
     from bagbench.io.csv import write_csv
     from bagbench.scoring.baselines import COLUMNS, Baselines, of_covariates, of_sites
     from bagbench.scoring.means import read_means
@@ -17,5 +17,7 @@ with running(globals()) as job:
         sites = results.by_bag({"site": given.sites})["site"]
         floor = results.of_models("predictions", [FLOOR])
         rows += of_sites(baselines, sites, given.site_source, answer, read_means(file), floor)
+    if len(position := results.of_models("predictions", [POSITION])):
+        rows += baselines.rows(POSITION, position, {"answer": answer})
     rows += of_covariates(baselines, results.by_bag(given.covariates), answer)
     write_csv(job.output.table, pd.DataFrame(rows, columns=COLUMNS))

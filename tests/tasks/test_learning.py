@@ -68,7 +68,7 @@ class Empty(Direct):
     def fit(self, train, val): ...
 """
 OPTIONS = {"transmil": {"heads": 2}}
-NAMES = [name for name, model in MODELS.items() if not model.two_classes_only]
+NAMES = [name for name, model in MODELS.items() if model.competes and not model.two_classes_only]
 NAMES += ["task_models:One", "task_models:Many", "task_models:Direct", "torchmil.models:ABMIL"]
 FLOORS = {"classes": 0.9, "regression": 0.6, "survival": 0.68}
 

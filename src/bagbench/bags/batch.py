@@ -22,7 +22,7 @@ UNKNOWN = -1  # among instance labels
 class Batch:
     """B bags of T instances in all, end to end and without padding.
 
-    `sizes` and `positions` stay on the CPU, so that asking for a shape never waits for a GPU.
+    `sizes`, `positions` and `depths` stay on the CPU, so that reading them never waits for a GPU.
     """
 
     features: Tensor  # (T, M) float
@@ -31,6 +31,7 @@ class Batch:
     labels: Tensor | None = None  # the task's targets, in training only, for auxiliary losses
     slide_sizes: Tensor | None = None  # int64, if some bag pools the slides of a patient
     labels_on_cpu: Tensor | None = None  # a copy, by which a model can branch without waiting
+    depths: Tensor | None = None  # (T,) how far along its scan a slice lies, from 0 to 1
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +18,11 @@ from bagbench.io.errors import InputError
 
 _APART = 32  # empty columns between the slides of a bag: twice any model's widest window
 
-_Bag = tuple[Tensor, Tensor | None]  # features and positions
+
+class _Bag(NamedTuple):
+    features: Tensor
+    positions: Tensor | None
+    depths: Tensor | None
 
 
 class StreamedBags:
@@ -53,20 +57,21 @@ class StreamedBags:
         self._cache: dict[int, _Bag] = {}
 
     def batch(self, indices: Indices) -> Batch:
-        features, positions = _joined([self._bag(int(index)) for index in indices])
+        features, positions, depths = _joined([self._bag(int(index)) for index in indices])
         slides = [size for index in indices for size in self._slide_sizes[index]]
         pooled = torch.tensor(slides) if len(slides) > len(indices) else None
-        return Batch(features, torch.from_numpy(self.sizes[indices]), positions, slide_sizes=pooled)
+        sizes = torch.from_numpy(self.sizes[indices])
+        return Batch(features, sizes, positions, slide_sizes=pooled, depths=depths)
 
     def keep(self, place: Callable[[Tensor], Tensor | None]) -> list[Tensor]:
         """Keep each bag's features where `place` puts them, until it is full. Returns them."""
         indices = range(len(self.sizes))
         with closing(map_ahead(self._read_compact, indices, torch.get_num_threads())) as bags:
-            for index, (features, positions) in enumerate(bags):
-                if (placed := place(features)) is None:
+            for index, bag in enumerate(bags):
+                if (placed := place(bag.features)) is None:
                     break
-                self._cache[index] = placed, positions
-        return [features for features, _ in self._cache.values()]
+                self._cache[index] = bag._replace(features=placed)
+        return [bag.features for bag in self._cache.values()]
 
     @property
     def in_memory(self) -> bool:
@@ -75,18 +80,18 @@ class StreamedBags:
     def _bag(self, index: int) -> _Bag:
         """On the device. A model that writes to its input never reaches a bag that is kept."""
         is_kept = index in self._cache
-        stored, positions = self._cache[index] if is_kept else self._read(index)
-        features = stored.to(self.device, non_blocking=True).float()
-        return features.clone() if is_kept and features is stored else features, positions
+        bag = self._cache[index] if is_kept else self._read(index)
+        moved = bag.features.to(self.device, non_blocking=True).float()
+        return bag._replace(features=moved.clone() if is_kept and moved is bag.features else moved)
 
     def _read_compact(self, index: int) -> _Bag:
         """For a GPU, in float16 if that changes no bit. A CPU would be slow to convert it back."""
-        features, positions = self._read(index)
+        bag = self._read(index)
         if self.device.type == "cuda":
-            halves = features.half()
-            if torch.equal(halves.float().view(torch.int32), features.view(torch.int32)):
-                return halves, positions
-        return features, positions
+            halves = bag.features.half()
+            if torch.equal(halves.float().view(torch.int32), bag.features.view(torch.int32)):
+                return bag._replace(features=halves)
+        return bag
 
     def _read(self, index: int) -> _Bag:
         slides, left = [], 0
@@ -94,14 +99,17 @@ class StreamedBags:
             if (positions := grid_positions(stored)) is not None:
                 positions[:, 0] += left
                 left = int(positions[:, 0].max()) + 1 + _APART
-            slides.append((torch.from_numpy(stored.features), positions))
+            depths = None
+            if stored.positions is not None and (count := stored.settings.get("scan_slices")):
+                depths = (torch.tensor(stored.positions[:, 0]) + 0.5) / count
+            slides.append(_Bag(torch.from_numpy(stored.features), positions, depths))
         return _joined(slides)
 
 
 def _joined(bags: Sequence[_Bag]) -> _Bag:
-    features = bags[0][0] if len(bags) == 1 else torch.cat([bag[0] for bag in bags])
-    places = [bag[1] for bag in bags if bag[1] is not None]
-    return features, torch.cat(places) if len(places) == len(bags) else None
+    features, *rest = zip(*bags, strict=True)
+    positions, depths = (None if any(v is None for v in own) else torch.cat(own) for own in rest)
+    return _Bag(features[0] if len(bags) == 1 else torch.cat(features), positions, depths)
 
 
 def read_ahead(source: BagSource, batches: Iterable[Indices]) -> Iterator[Batch]:

@@ -281,6 +281,10 @@ class BaseCohort(Section):
         return "task" not in self.unused
 
     @property
+    def of_scans(self) -> bool:
+        return self.source == "volumes" or getattr(self, "scans", False)
+
+    @property
     def shows_paper(self) -> bool:
         if self.paper_exhibits is not None:
             return self.paper_exhibits
@@ -368,6 +372,11 @@ class FeaturesCohort(BaseCohort):
     patch_step: _PatchStep = None
     images: str | None = Field(
         None, description="Folder of the slides behind the features, for heatmaps and review."
+    )
+    scans: bool = Field(
+        False,
+        description="Each bag is a scan, with its slices in order. A table with slices' positions "
+        "is taken so by itself.",
     )
     patch_side: Count | None = Field(
         None, description="Level-0 pixels that an imported patch spans, where patches overlap."

@@ -13,6 +13,7 @@ from bagbench.io.errors import InputError, suggest
 from bagbench.tasks import Task
 
 FLOOR = "logistic"  # the linear model of any task
+POSITION = "position"  # the baseline of scans
 
 
 def _odd(value: int) -> int:
@@ -144,6 +145,7 @@ class Entry:
     axes: tuple[str, ...] = ()  # its options that are axes of the slide study's grid
     absolute_scores: bool = False  # whether a score lies in [0, 1] and means the same in any bag
     told_patch_labels: bool = False
+    competes: bool = True  # whether validation may choose it; a ceiling or a baseline does not
     takes_task: bool = False  # whether the class is given the task; if not, it has one output
     two_classes_only: bool = False
     needs_positive: bool = False  # whether it seeks its instances in the positive class alone
@@ -216,8 +218,17 @@ MODELS: dict[str, Entry] = {
         "Supervised",
         fits_itself=True,
         told_patch_labels=True,
+        competes=False,
         needs_positive=True,
         two_classes_only=True,
+    ),
+    POSITION: Entry(
+        "Position (no image)",
+        "position",
+        "Position",
+        fits_itself=True,
+        competes=False,
+        takes_task=True,
     ),
     "dsmil": Entry(
         "DSMIL", "dsmil", "DSMIL", DSMILOptions, takes_task=True, needs_positive=True, version=2
@@ -257,6 +268,8 @@ _ABOUT = {
     "logistic": "was the linear floor: an L2-penalised regression on each bag's standardised mean "
     "features",
     "supervised": "was trained on the instances' own labels, as a ceiling that took no part in the "
+    "choice",
+    POSITION: "saw only where each slice lay in its scan, as a baseline that took no part in the "
     "choice",
     "dsmil": "pooled a bag's instances by their likeness to its highest-scoring one",
     "clam": "pooled a bag's instances by gated attention",

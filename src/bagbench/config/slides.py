@@ -11,7 +11,7 @@ from bagbench.config.encoding import Tiling
 from bagbench.config.inputs import SlideInputs
 from bagbench.config.models import ModelName, ModelOverride, Training, overridden
 from bagbench.config.protocols import RECOMMENDED, Budget
-from bagbench.config.registry import FORMS, ModelSpec, Posterior, base_of, entry
+from bagbench.config.registry import FORMS, POSITION, ModelSpec, Posterior, base_of, entry
 from bagbench.config.section import (
     Count,
     Distinct,
@@ -253,12 +253,14 @@ class Slides(Study, SlideInputs):
         """The settings for one cohort: its own win, then the study's, then its protocol's."""
         own = {key: value for key in OF_STUDY if (value := getattr(cohort, key))}
         study = self.model_copy(update=own | {"tiling": self.tiling_of(cohort)})
-        if cohort.is_published:
-            return study
-        defaults = dict(RECOMMENDED)
-        if study.folds == 1 or "test" in study.split.model_fields_set:
-            defaults["split"] = defaults["split"] | {"kind": "draws"}
-        return study.with_defaults(defaults)
+        if not cohort.is_published:
+            defaults = dict(RECOMMENDED)
+            if study.folds == 1 or "test" in study.split.model_fields_set:
+                defaults["split"] = defaults["split"] | {"kind": "draws"}
+            study = study.with_defaults(defaults)
+        if cohort.of_scans and POSITION not in study.models:
+            return study.model_copy(update={"models": [*study.models, POSITION]})
+        return study
 
     @property
     def all_models(self) -> list[str]:
@@ -283,7 +285,8 @@ class Slides(Study, SlideInputs):
     @property
     def heatmap_models(self) -> list[str]:
         if self.heatmaps.models is None:
-            return [CHOSEN] if len(self.models) > 1 else self.models
+            own = [model for model in self.models if model != POSITION]
+            return own if len(own) == 1 else [CHOSEN]
         return [model for model in self.heatmaps.models if model in self.models]
 
     def training(self, name: str) -> Training[Adam]:

@@ -30,17 +30,24 @@ class Logistic(SelfFitting):
         self.register_load_state_dict_pre_hook(_unlimited_before_format_3)
 
     def fit(self, train: BagSource, val: BagSource) -> None:
-        labelled = (_means(train), labels_of(train)), (_means(val), labels_of(val))
+        labelled = (self._means(train), labels_of(train)), (self._means(val), labels_of(val))
         centre, scale, weight, bias = fit_floor(self.task, *labelled, self.c)
         self.centre.copy_(torch.from_numpy(centre))
         self.limit.copy_(torch.from_numpy(CLIP * scale))
         self.weight.copy_(torch.from_numpy(weight / scale).T.squeeze(1))
         self.bias.copy_(torch.from_numpy(bias).squeeze(0))
 
+    def inputs(self, batch: Batch) -> Tensor:
+        return batch.features
+
     def forward(self, batch: Batch) -> Output:
-        bags = batch.split(batch.features - self.centre)
+        bags = batch.split(self.inputs(batch) - self.centre)
         scores = torch.cat([self._clipped(bag) @ self.weight for bag in bags]) + self.bias
         return by_class(batch, _bag_means(batch, scores), scores, self.task)
+
+    def _means(self, bags: BagSource) -> Array:
+        means = [_bag_means(batch, self.inputs(batch)) for batch in in_order(bags)]
+        return torch.cat(means).cpu().double().numpy()
 
     def _clipped(self, bag: Tensor) -> Tensor:
         """Shrinks each feature whose mean is past its limit, so the scores still average to it."""
@@ -49,11 +56,6 @@ class Logistic(SelfFitting):
 
 def _unlimited_before_format_3(model: Logistic, state: dict[str, Tensor], at: str, *_: Any) -> None:
     state.setdefault(f"{at}limit", model.limit)
-
-
-def _means(bags: BagSource) -> Array:
-    means = [_bag_means(batch, batch.features) for batch in in_order(bags)]
-    return torch.cat(means).cpu().double().numpy()
 
 
 def _bag_means(batch: Batch, values: Tensor) -> Tensor:

@@ -14,10 +14,12 @@ from bagbench.io.errors import some
 from bagbench.plan import resources
 from bagbench.plan.clinical import ClinicalJobs
 from bagbench.plan.cohorts import Cohorts
+from bagbench.plan.scans import describe_scans
 from bagbench.plan.slides import SlideJobs
 from bagbench.plan.stored_bags import StoredBags
 from bagbench.plan.synthetic import SyntheticJobs
 from bagbench.report.privacy import shared_sentences
+from bagbench.report.words import in_scan_words
 from bagbench.runtime.settings import Settings
 from bagbench.studies.shifted_mean.design import predictions_of
 
@@ -46,7 +48,8 @@ class CheckJobs:
         paragraphs = []
         if self._cohorts and (slides := self._slides) and (clinical := self._clinical):
             for name in self._cohorts.available:
-                paragraphs.append("\n  ".join(long_form(self._cohorts, slides, clinical, name)))
+                lines = long_form(self._cohorts, slides, clinical, name)
+                paragraphs.append("\n  ".join(_worded(self._cohorts[name], lines)))
             paragraphs += filter(None, map(clinical.warning, slides.studied))
         for name, study in self._synthetic.all_studies.items():
             runs = [run for run in (*study.runs, *study.replicates) if run["model"] != "bayes"]
@@ -72,7 +75,11 @@ class CheckJobs:
         if not (cohorts and slides):
             return []
         names = [name for name in cohorts.available if name in cohorts.seen or not only_seen]
-        return [form(cohorts, slides, name) for name in names]
+        return [_worded(cohorts[name], form(cohorts, slides, name)) for name in names]
+
+
+def _worded(cohort: Cohort, lines: list[str]) -> list[str]:
+    return list(map(in_scan_words, lines)) if cohort.of_scans else lines
 
 
 def _shared_form(cohorts: Cohorts, jobs: SlideJobs, name: str) -> list[str]:
@@ -129,6 +136,8 @@ def long_form(cohorts: Cohorts, jobs: SlideJobs, clinical: ClinicalJobs, name: s
 
 def _files(cohorts: Cohorts, name: str) -> list[str]:
     cohort, slides = cohorts[name], cohorts.inventory(name).slides
+    if cohort.source == "volumes":
+        return list(describe_scans(cohorts, name))
     lines = []
     if cohort.source != "features":
         encoder, patches = cohorts.study.encoder_of(cohort), "Tiles"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from bagbench.cohorts.bucket import DOWNLOADS
 from bagbench.cohorts.find import shared_inventory, take_inventory, tile_cohort
+from bagbench.cohorts.imported.layouts import is_instance_table
 from bagbench.cohorts.inventory import Inventory, Slide, Source
 from bagbench.cohorts.own import find_images
 from bagbench.config.cohorts import BaseCohort, CamelyonCohort, Cohort, FeaturesCohort
@@ -159,6 +160,21 @@ class Cohorts:
             _log.warning("Warning, cohort '%s': %s", name, warning)
         self.seen.add(name)
         return found
+
+
+def with_scans(study: Slides) -> Slides:
+    """With `scans` set for each table of instances whose positions are those of slices."""
+    tables = {
+        c.name
+        for c in study.cohorts
+        if isinstance(c, FeaturesCohort) and c.path and not c.bags_of and is_instance_table(c.path)
+        if take_inventory(c).of_scans
+    }
+    cohorts = [
+        c.model_copy(update={"scans": True}) if (c.bags_of or c.name) in tables else c
+        for c in study.cohorts
+    ]
+    return study.model_copy(update={"cohorts": cohorts})
 
 
 @cache

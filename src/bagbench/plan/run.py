@@ -12,7 +12,7 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
 from bagbench.plan.check import CheckJobs
 from bagbench.plan.clinical import ClinicalJobs
-from bagbench.plan.cohorts import Cohorts
+from bagbench.plan.cohorts import Cohorts, with_scans
 from bagbench.plan.devices import Devices
 from bagbench.plan.features import FeatureJobs
 from bagbench.plan.predict import PredictJobs
@@ -47,6 +47,8 @@ class Plan:
             describe_models(self.archive.own_models)
             name = f"{str(self.archive.settings.get('name'))[:90]}-redrawn"  # never over its run
             settings = check_config(self.archive.settings | {"name": name})
+        elif settings.slides:
+            settings = settings.model_copy(update={"slides": with_scans(settings.slides)})
         self.settings, self.root = settings, f"results/{settings.name}"
         shared = settings.fit.model_dump(include={"device", "tf32", "checkpoint_seconds"})
         self.files = SettingsFiles(self.root, shared)

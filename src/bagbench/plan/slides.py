@@ -246,6 +246,7 @@ class SlideJobs:
             "has_patients": found.has_patients,
             "has_positions": found.has_positions,
             "understood": found.interpretation,
+            "of_scans": self._cohorts[cohort].of_scans,
             "is_camelyon16": found.benchmark == "camelyon16",
         }
 

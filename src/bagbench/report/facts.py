@@ -8,6 +8,7 @@ from typing import Self
 
 from bagbench.io.atomic import StrPath, write_text
 from bagbench.io.formats import KEY, VERSIONS, check_stamp, stamp
+from bagbench.report.words import in_scan_words
 from bagbench.tasks import Task, task_of
 
 BAG_COLUMNS = {"slide": "slide_id", "patient": "case_id"}  # what names a bag, by the `unit`
@@ -23,6 +24,7 @@ class Facts:
     unit: str = "slide"  # what a bag is
     has_patients: bool = True
     has_positions: bool = True
+    of_scans: bool = False
     groups: str = "groups"  # what splits keep whole, and intervals resample
     understood: Sequence[str] = ()  # `Inventory.interpretation`, under its stored name
     version: int = VERSIONS["measures"]  # of the measures that lie beside it
@@ -33,7 +35,10 @@ class Facts:
 
     @property
     def cases(self) -> str:
-        return "patients" if self.has_patients else "slides"
+        return "patients" if self.has_patients else self.say("slides")
+
+    def say(self, text: str) -> str:
+        return in_scan_words(text) if self.of_scans else text
 
     def write(self, path: StrPath) -> None:
         facts = {key: value for key, value in asdict(self).items() if key != "version"}

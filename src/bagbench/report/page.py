@@ -25,7 +25,7 @@ from bagbench.report.privacy import (
 from bagbench.report.tables import read_markdown, table_text
 from bagbench.report.verdicts import Verdict
 
-_IDS = ["slide_id", "case_id", "Slide", "Patient"]  # as columns of tables
+_IDS = ["slide_id", "case_id", "Slide", "Scan", "Patient"]  # as columns of tables
 _MOST_SLIDES = 50  # rows of such a table
 
 

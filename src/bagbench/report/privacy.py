@@ -37,6 +37,12 @@ _CAUSES = re.compile(
     "|tissue looks like (?:pen marks|tinted glass)|tissue is too faint to be found"
     "|tissue (?:may be|was left out as) pen marks"
     "|its mask lies on glass|has outlines in unknown groups|its patches have no positions"
+    "|it seems to be a localiser|has a (?:missing|doubled) slice|is 4D|is on another grid"
+    "|it is too large|it is blank|its orientation is damaged|states no (?:position|orientation)"
+    "|has colour or complex voxels|its slices lie in several planes|of another modality"
+    "|not in Hounsfield units|it lacks the sequence|its slice labels do not fit it"
+    "|under half a `region`|it has no mask or slice labels|it was scanned in another plane"
+    "|left out as localisers"
     "|another slide has the same features"
     "|positive, but its outlines mark no patch as tumour|negative, but its outlines mark tumour"
 )

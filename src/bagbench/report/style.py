@@ -39,6 +39,7 @@ _LOOKS = {
     "scan": ("#117733", "*"),
     "auto": ("#CC3311", "8"),
     "supervised": ("#000000", "d"),
+    "position": ("#BBBBBB", "x"),
     "logistic": ("#888888", "s"),
     "clam": ("#88CCEE", "o"),
     "clam_t": ("#44AA99", "h"),

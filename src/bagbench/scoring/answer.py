@@ -15,10 +15,10 @@ RUN = ["model", "fold", "seed"]
 
 
 def by_validation(scores: pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The best row first. Ties go by the loss. A model that trains on patch labels comes last."""
-    supervised = scores["model"].map(lambda model: entry(model).told_patch_labels)
-    keys = ["supervised", f"val_{task.primary}", "val_loss"]
-    ranked = scores.assign(supervised=supervised).sort_values(keys, ascending=[True, False, True])
+    """The best row first. Ties go by the loss. A model that does not compete comes last."""
+    competes = scores["model"].map(lambda model: entry(model).competes)
+    keys = ["competes", f"val_{task.primary}", "val_loss"]
+    ranked = scores.assign(competes=competes).sort_values(keys, ascending=[False, False, True])
     return ranked[list(scores)]
 
 

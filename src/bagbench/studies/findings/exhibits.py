@@ -21,9 +21,9 @@ def chapters(studies: Mapping[str, SyntheticPlan]) -> list[Chapter]:
 
 
 def _text(folder: str, title: str, models: Iterable[str]) -> list[Exhibit]:
-    """A text if some model reports findings. The linear floor and the ceiling report none."""
+    """A text if some model reports findings. Baselines and the ceiling report none."""
     entries = (entry(model) for model in models if model != FLOOR)
-    if not any(model.fits_itself and not model.told_patch_labels for model in entries):
+    if not any(model.fits_itself and model.competes for model in entries):
         return []
     stem, caption = f"texts/findings_{folder.replace('/', '_')}", "In each model's own words."
     return [Exhibit(stem, title, caption, "findings.texts.grouped", within(folder, "scores.csv"))]

@@ -106,7 +106,7 @@ def _by_generator(studies: Mapping[str, SyntheticPlan], runs: Runs) -> list[Chap
 
 
 def _competes(model: str) -> bool:
-    return model != "bayes" and not entry(model).told_patch_labels
+    return model != "bayes" and entry(model).competes
 
 
 def _is_control(cohort: Cohort) -> bool:

@@ -70,7 +70,7 @@ def flow(unused: str, **files: Any) -> Table:
     rows = [(step, len(own), own["case_id"].nunique()) for step, own in steps.items() if len(own)]
     numbers = pd.DataFrame(rows, columns=["step", "slides", "patients"])
     shown = numbers if results.facts.has_patients else numbers.drop(columns="patients")
-    return numbers, shown.rename(columns=str.capitalize)
+    return numbers, shown.rename(columns=lambda name: results.facts.say(name.capitalize()))
 
 
 def patients(**files: Any) -> Table:

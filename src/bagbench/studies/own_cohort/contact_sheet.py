@@ -61,7 +61,7 @@ def draw_contact_sheet(
                 assert bag.positions is not None
                 Scene.of(folder, slide, bag.positions, slide["step"], Frame()).draw(axes, None)
             state = "bad" if slide["status"] == "bad" else slide["label_name"] or "unlabelled"
-            title = slide["slide_id"] if named else f"Slide {index}"
+            title = slide["slide_id"] if named else f"{'Scan' if of_scans else 'Slide'} {index}"
             axes.set_title(textwrap.fill(f"{title} ({state})", 32), fontsize=7)
             axes.set_anchor("N")
             axes.set_axis_off()

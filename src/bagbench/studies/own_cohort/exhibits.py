@@ -1,9 +1,11 @@
 """The part of `index.html` that shows what became of each cohort's slides."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bagbench.config.cohorts import Cohort
 from bagbench.report.exhibit import Chapter, Exhibit
+from bagbench.report.words import in_scan_words
 
 
 def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapter:
@@ -43,7 +45,13 @@ def features_chapter(cohorts: Sequence[Cohort], skipped: Sequence[str]) -> Chapt
     files += [
         f"slides/{c.name}/composition.csv" for c in cohorts if c.source == "pcam" and not c.bags_of
     ]
-    return Chapter("Slides and their bags", ("features", "slides"), notes, tables + sheets, files)
+    say = in_scan_words if all(cohort.of_scans for cohort in cohorts) else str
+    tables = [
+        replace(table, title=say(table.title), caption=say(table.caption)) for table in tables
+    ]
+    return Chapter(
+        say("Slides and their bags"), ("features", "slides"), notes, tables + sheets, files
+    )
 
 
 def _sheet_caption(cohort: Cohort) -> str:

@@ -25,6 +25,8 @@ from bagbench.scoring.maps import SCORE, SlideMaps, read_maps
 from bagbench.scoring.predictions import for_people, read_predictions
 from bagbench.studies.own_cohort.pictures import Pictures, Tiles, pictures_of
 from bagbench.studies.own_cohort.review import write_pictures
+from bagbench.studies.own_cohort.scan_figure import draw_stored_scan, laid_out
+from bagbench.studies.own_cohort.scan_pictures import is_scan
 from bagbench.tasks import task_of
 from bagbench.tasks.base import CLASS_MAP
 
@@ -68,15 +70,22 @@ def write_heatmaps(
         each = min(settings.top, math.ceil(len(ranking) / 2))
         ends = {"highest": ranking[:each].tolist(), "lowest": ranking[each:][::-1][:each].tolist()}
         rows = sorted({*top["patch"], *(ends["lowest"] if review else ())})
+        known = f" ({slides[name]['label_name']})" if slides[name]["label_name"] else ""
+        title, file = f"{name}{known}. {model}: {verdict}", Path(folder, f"{encode(name)}.png")
+        if is_scan(cohort_folder, name):
+            draw_stored_scan(
+                file, title, maps, top["patch"].to_numpy(), cohort_folder, slides[name]
+            )
+            if review:
+                write_pictures(folder, name, laid_out(cohort_folder, name, maps, rows), ends, model)
+            continue
         image = images.get(name) or tiles or {}
         pictures = pictures_of(cohort_folder, slides[name], maps, rows, image)
         if pictures.remark:
             _log.warning("%s: %s", name, pictures.remark)
         if review:
             write_pictures(folder, name, pictures, ends, model)
-        known = f" ({slides[name]['label_name']})" if slides[name]["label_name"] else ""
-        title = f"{name}{known}. {model}: {verdict}"
-        _draw(Path(folder, f"{encode(name)}.png"), title, pictures, top)
+        _draw(file, title, pictures, top)
         if pictures.maps.frame.in_microns:
             _log.warning("%s gets no GeoJSON, as its positions are in µm. Give its `mpp`.", name)
         else:

@@ -76,7 +76,8 @@ def methods(
         "The intervals allow for folds that share training data. Those of single models have no "
         "correction for the number of comparisons."
     )
-    return list(filter(None, [" ".join(lines), " ".join(_clinical(results, point, has_subgroups))]))
+    parts = " ".join(lines), " ".join(_clinical(results, point, has_subgroups))
+    return [facts.say(part) for part in parts if part]
 
 
 def _clinical(results: Results, point: Point, has_subgroups: bool) -> Iterator[str]:

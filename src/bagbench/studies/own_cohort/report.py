@@ -5,11 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bagbench.config.cohorts import Cohort
+from bagbench.config.cohorts import Cohort, VolumesCohort
 from bagbench.config.registry import entry
 from bagbench.config.slides import Slides
 from bagbench.io.names import encode, number
 from bagbench.report.exhibit import Chapter, Exhibit
+from bagbench.report.words import in_scan_words
 from bagbench.studies.bayes_mil.exhibits import interval
 from bagbench.studies.findings import exhibits as findings
 
@@ -106,6 +107,7 @@ class _Scored:
         }
         whose = f"{self.cohort.name}~{self.source}" if self.source else self.cohort.name
         stem = stem.replace("/", f"/report_{whose}_")
+        caption = in_scan_words(caption) if self.cohort.of_scans else caption
         return [Exhibit(stem, title, caption, f"own_cohort.{function}", inputs, arguments)]
 
     @property
@@ -198,6 +200,13 @@ def _scores(study: Slides, own: _Scored) -> list[Exhibit]:
     )
     how = "report_tables.models", "answer scores summary differences"
     found = own.exhibit("tables/models", "Models", caption, *how)
+    if own.cohort.of_scans:
+        caption = (
+            "Paired differences. A claim holds, or does not, only if the interval excludes 0 and "
+            "every seed agrees. The slice AUROC is within bags. Nothing corrects for their number."
+        )
+        how = "scan_claims.claims", "scores differences"
+        found += own.exhibit("tables/claims", "Context, the ceiling and position", caption, *how)
     for name in own.cohort.kind.tables:
         title, caption, tables = _TABLES[name]
         found += own.exhibit(f"tables/{name}", title, caption, f"clinical_tables.{name}", tables)
@@ -261,7 +270,13 @@ def _report(study: Slides, own: _Scored) -> Chapter:
     exhibits += own.exhibit("texts/methods", *how, **methods)
     names = "answer", "scores", "predictions", "splits", "baselines", "subgroups"
     files = [own.file(f"{name}.csv") for name in names] + [own.file("review.html")]
-    return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
+    notes = []
+    if isinstance(cohort, VolumesCohort) and cohort.region:
+        notes.append(
+            f"A bag is a run of {cohort.region} adjacent slices, and not a whole scan. Where this "
+            "report counts scans, it counts such runs."
+        )
+    return Chapter(f"The cohort '{cohort.name}'", ("slides",), notes, exhibits, files + heatmaps)
 
 
 def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:

@@ -64,7 +64,12 @@ def splits(**files: Any) -> Table:
         rows.append((fold, part, len(slides), slides["case_id"].nunique(), labels))
     numbers = pd.DataFrame(rows, columns=["fold", "part", "slides", "patients", "labels"])
     patients = numbers["patients"].astype(str) + " patients, " if results.facts.has_patients else ""
-    text = patients + numbers["slides"].astype(str) + " slides: " + numbers["labels"]
+    text = (
+        patients
+        + numbers["slides"].astype(str)
+        + results.facts.say(" slides: ")
+        + numbers["labels"]
+    )
     wide = numbers.assign(text=text).pivot(index="fold", columns="part", values="text")
     names = {"fold": "Fold", "train": "Training", "val": "Validation", "test": "Test"}
     return numbers, wide.reset_index()[list(names)].rename(columns=names)
@@ -76,7 +81,7 @@ def errors(**files: Any) -> Table:
     judged = pd.concat(results.task.errors(run) for _, run in runs).drop_duplicates("slide_id")
     ids = ["slide_id", "case_id"] if results.facts.has_patients else ["slide_id"]
     numbers = judged.nlargest(_WORST, "error")[[*ids, "fold", "truth", "answer", "error"]]
-    names = {"slide_id": "Slide", "case_id": "Patient"}
+    names = {"slide_id": results.facts.say("Slide"), "case_id": "Patient"}
     return numbers, numbers.rename(columns=lambda name: names.get(name, name.capitalize()))
 
 
@@ -106,4 +111,6 @@ def _metric_names(results: Results) -> Mapping[str, str]:
     """The metrics' names, the ranking one first. The paper's form of the ECE is left out."""
     task = results.task
     own = [task.primary, *(name for name in task.metrics if name != "ece_per_slide")]
-    return {name: task.metrics[name].name for name in own} | _OF_MAPS
+    return {name: task.metrics[name].name for name in own} | {
+        name: results.facts.say(label) for name, label in _OF_MAPS.items()
+    }

@@ -63,9 +63,9 @@ class Results:
 
     @cached_property
     def contenders(self) -> list[str]:
-        """A model that is told the patches' labels is a ceiling, unless it is the only one."""
+        """A ceiling or a baseline is one only if there is no other."""
         models = list(self.ranking.index)
-        return [model for model in models if not entry(model).told_patch_labels] or models
+        return [model for model in models if entry(model).competes] or models
 
     @cached_property
     def choices(self) -> pd.DataFrame:

@@ -59,7 +59,7 @@ def write_pictures(
     if picture := scene.thumbnail:
         far = np.multiply(picture.image.size, picture.downsample) + picture.origin
         shown["tissue"] = {"box": [*picture.origin, *far], "src": _address(picture.image)}
-    for kind, title in (map_titles(scaled) | {SCORE: "Patch score"}).items():
+    for kind, title in (map_titles(scaled) | {SCORE: "Score"}).items():
         scale, values, raw = colour_scale(kind), scaled[kind], maps.values[kind]
         grid, box = scene.grid(values)
         image = Image.fromarray(scale.to_rgba(np.ma.masked_invalid(grid), bytes=True))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +10,39 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from PIL import ImageOps
 from PIL.Image import Image
 
 from bagbench.cohorts.truth import read_patch_labels
 from bagbench.io.atomic import StrPath
+from bagbench.report.scene import Scene
 from bagbench.report.style import CLASS_COLOURS, GROUP_COLOURS, OUTLINE_COLOUR, drawing
 from bagbench.scoring.maps import SCORE, SlideMaps
-from bagbench.studies.own_cohort.scan_pictures import slice_pictures
+from bagbench.studies.own_cohort.pictures import Pictures
+from bagbench.studies.own_cohort.scan_pictures import montage, slice_pictures
 from bagbench.tasks.base import CLASS_MAP
+from bagbench.wsi.thumbnail import Thumbnail
 
 _ACROSS = 4
+_SLICE, _SHEET = 256, 4096  # the most pixels across each
+
+
+def laid_out(folder: Path, bag: str, maps: SlideMaps, rows: Sequence[int]) -> Pictures:
+    """For the review page: the slices side by side, as if they were a slide's patches."""
+    assert maps.positions is not None
+    numbers = maps.positions[:, 0].tolist()
+    columns = math.ceil(math.sqrt(len(numbers)))
+    side = min(_SLICE, _SHEET // columns)
+    scene = Scene(side * np.stack(np.divmod(np.arange(len(numbers)), columns)[::-1], axis=1), side)
+    if not (slices := slice_pictures(folder, bag, numbers)):
+        return Pictures(
+            maps, scene, remark="Each square is a slice. There are no pictures of them."
+        )
+    sheet = montage(
+        [ImageOps.pad(one, (side, side)) for one in slices], numbers, (), side * columns
+    )
+    scene = replace(scene, thumbnail=Thumbnail(sheet, 1))
+    return Pictures(maps, scene, {row: slices[row] for row in rows})
 
 
 def draw_stored_scan(

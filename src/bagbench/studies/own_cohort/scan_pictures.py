@@ -75,13 +75,13 @@ def pictures_of(slices: Slices, slicing: Slicing) -> list[Image.Image]:
 def is_scan(folder: Path, bag: str) -> bool:
     """Whether a bag is of a scan's slices. `folder` is that of the cohort that owns it."""
     path = folder / "bags" / slide_file(bag)
-    return path.exists() and "scan" in read_header(path).settings
+    return path.exists() and "scan_slices" in read_header(path).settings
 
 
 def slice_pictures(folder: Path, bag: str, numbers: Iterable[int]) -> list[Image.Image]:
-    """The slices of a bag's scan that have these `x`."""
-    scan = read_header(folder / "bags" / slide_file(bag)).settings["scan"]
-    jpegs = read_frame(folder / "slices" / slide_file(scan), "slices")[0]["jpeg"]
+    """The slices of a bag's scan that have these `x`. Imported features have none."""
+    scan = read_header(folder / "bags" / slide_file(bag)).settings.get("scan")
+    jpegs = read_frame(folder / "slices" / slide_file(scan), "slices")[0]["jpeg"] if scan else []
     return [Image.open(BytesIO(jpegs[at])) for at in numbers if at < len(jpegs)]
 
 

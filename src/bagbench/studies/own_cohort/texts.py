@@ -1,11 +1,11 @@
 """The sentences of a cohort's report that follow from its results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from bagbench.config.registry import FLOOR
+from bagbench.config.registry import FLOOR, POSITION
 from bagbench.report.privacy import shared_sentences
 from bagbench.report.tables import with_interval
 from bagbench.report.words import in_a_sentence, listed
@@ -27,7 +27,9 @@ def answer_of(results: Results, level: float) -> list[str]:
         and rows["site"]["low"] > (results.primary.chance or 0)
     ):
         parts.append(_on_sites(results))
-    return list(filter(None, parts))
+    if position := rows.get(POSITION):
+        parts.append(_alone("Position alone, without the image, has", position, results))
+    return [results.facts.say(part) for part in parts if part]
 
 
 def outside(source: str, level: float, **files: Any) -> list[str]:
@@ -52,7 +54,7 @@ def outside(source: str, level: float, **files: Any) -> list[str]:
         lines.append(f"Left out: {seen} {results.facts.cases} that '{source}' has too.")
     if "unfamiliar" in (tests := results.chosen_tests) and tests["unfamiliar"].any():
         lines.append(f"{tests['unfamiliar'].mean():.0%} of the bags are unlike the training ones.")
-    return list(filter(None, [" ".join(lines), _at_threshold(results)]))
+    return [results.facts.say(part) for part in (" ".join(lines), _at_threshold(results)) if part]
 
 
 def headline(results: Results, level: float) -> str:
@@ -102,11 +104,7 @@ def site_warning(results: Results) -> str:
 
 def _on_sites(results: Results) -> str:
     site, by_site = results.baselines["site"], results.baselines["floor_by_site"]
-    rank = _verdict(site["difference_low"], site["difference_high"], 0, "ahead of", "behind")
-    first = (
-        f"The site alone ({site['note']}) has a test {in_a_sentence(results.primary.name)} of "
-        f"{with_interval(site, 'value')}, which is {rank} the image's."
-    )
+    first = _alone(f"The site alone ({site['note']}) has", site, results)
     if pd.isna(by_site["value"]):
         return f"{first} No folds by site could be scored, so site and label cannot be told apart."
     floor = by_site["value"] - by_site["difference"]
@@ -140,18 +138,20 @@ def _at_threshold(results: Results) -> str:
 def _beside_covariates(results: Results) -> str:
     if not (alone := results.baselines.get("covariates")) or pd.isna(alone["value"]):
         return ""
-    both, name = results.baselines["covariates_and_image"], in_a_sentence(results.primary.name)
+    both = results.baselines["covariates_and_image"]
+    first = _alone(f"The covariates alone ({alone['note']}) have", alone, results)
     gain = lead_in(both, "difference")
-    rank = _verdict(alone["difference_low"], alone["difference_high"], 0, "ahead of", "behind")
-    first = (
-        f"The covariates alone ({alone['note']}) have a test {name} of "
-        f"{with_interval(alone, 'value')}, which is {rank} the image's."
-    )
     if both["difference_low"] > 0:
         return f"{first} The image adds {gain} to them."
     has_signal = results.answer[results.task.primary]["low"] > (results.primary.chance or 0)
     repeats = ", so it may only repeat what they say" if has_signal else ""
     return f"{first} The image is not shown to add anything to them: its gain is {gain}{repeats}."
+
+
+def _alone(subject: str, row: Mapping[Any, Any], results: Results) -> str:
+    rank = _verdict(row["difference_low"], row["difference_high"], 0, "ahead of", "behind")
+    score = f"{in_a_sentence(results.primary.name)} of {with_interval(row, 'value')}"
+    return f"{subject} a test {score}, which is {rank} the image's."
 
 
 def _verdict(low: float, high: float, mark: float, over: str, under: str) -> str:
@@ -182,6 +182,7 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
         made = (
             "Heatmaps, GeoJSON for QuPath and top patches" if facts.has_positions else "Top patches"
         )
+        made = "Pictures of the score along each bag, and top patches" if facts.of_scans else made
         where += f" {made} are in {', '.join(heatmaps)}, if the model scores patches."
     interpretation = " ".join(shared_sentences(facts.understood))
-    return list(filter(None, [" ".join(lines), interpretation, where]))
+    return [facts.say(part) for part in (" ".join(lines), interpretation, where) if part]
