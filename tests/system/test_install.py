@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import site
 import subprocess
 import sys
@@ -59,6 +60,13 @@ def test_the_command_from_a_git_url_runs_both_studies(baseline, work, tmp_path):
     assert contents(work, "tables/*") == contents(baseline, "tables/*")
     made = json.loads((work / "results/small/provenance.json").read_text())
     assert {used["commit"] for used in made["environments"]} == {commit}
+
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    shutil.copy(work / "results/small/slides/lung/model.zip", elsewhere)
+    shutil.move(work / "results/small/slides/lung/bags", elsewhere)
+    call(programs / "bagbench", "apply", "model.zip", "bags", "--out", "out", cwd=elsewhere)
+    assert len((elsewhere / "out/predictions.csv").read_text().splitlines()) == 1 + 6
+    assert (elsewhere / "out/heatmaps/s0.png").exists()
 
 
 def test_the_wheel_has_the_demo_and_presets_and_works_as_a_module(baseline, work, tmp_path):

@@ -14,7 +14,7 @@ from bagbench.api.cohort import SlideSet, require_slides
 from bagbench.api.model import Model
 from bagbench.bags.store import Bags, labels_of, require_bags
 from bagbench.cohorts.fold_plan import require_positions, require_positive
-from bagbench.cohorts.seen import describe_bags
+from bagbench.cohorts.seen import describe_bags, training_details
 from bagbench.config.cohorts import parse_cohort
 from bagbench.config.registry import ModelSpec, entry, require_task
 from bagbench.config.slides import Slides
@@ -140,13 +140,12 @@ def fit_slides(
     result = adam.fit(training.spec, *sources, training.cells, training.protocol, seed, task=task)
     both = pd.concat([part.slides for part in parts]).drop_duplicates("slide_id")
     seen = replace(train, bags=replace(train.bags, slides=both))
-    moments, digests = describe_bags({slide: seen.bags.path(slide) for slide in both["slide_id"]})
+    described = describe_bags({slide: seen.bags.path(slide) for slide in both["slide_id"]})
     details = {
         **result.weights.details,
         "features": train.features,
         "unit": train.bags.unit,
-        "moments": moments,
-        "digests": sorted(set().union(*digests.values())),
+        **training_details(described, both, train.bags.unit),
     }
     result = replace(result, weights=replace(result.weights, details=details))
     return Model.best_of(result, seen).to(place)

@@ -4,7 +4,9 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
+from zipfile import is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,8 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
 from bagbench.io.formats import write_frame
 from bagbench.models.interface import Output, SelfFitting, cell_state
+from bagbench.report.privacy import without_paths
+from bagbench.runtime.bundle import Bundle, read_bundle
 from bagbench.scoring.inference import infer_slides
 from bagbench.scoring.maps import SlideMaps
 from bagbench.scoring.new_slides import (
@@ -29,6 +33,7 @@ from bagbench.scoring.new_slides import (
     remark_on_unit,
     require_like,
     seen_bags,
+    unfamiliar_bags,
 )
 from bagbench.scoring.predictions import for_people
 from bagbench.tasks import Task
@@ -52,6 +57,7 @@ class Model(nn.Module):
     """One trained grid cell. It is called as its `network` is, and has that module's attributes.
 
     `history` has a row for every epoch of every cell, and is empty if the model came from a file.
+    One from a `model.zip` is the mean of its folds and seeds, which `network` lists.
     """
 
     def __init__(
@@ -60,9 +66,11 @@ class Model(nn.Module):
         cell: str | None = None,
         history: pd.DataFrame | None = None,
         trained_on: SlideSet | None = None,
+        bundle: Bundle | None = None,
     ) -> None:
         super().__init__()
-        self.network = cells.model(cell)
+        self._members, self.card = (bundle.members, bundle.card) if bundle else ([], {})
+        self.network = nn.ModuleList(w.model() for w in self._members) or cells.model(cell)
         self.history = pd.DataFrame() if history is None else history
         self._cells, self._cell = cells, cell or next(iter(cells.states))
         self._trained_on = trained_on  # with the validation slides; a file has only their digests
@@ -84,6 +92,8 @@ class Model(nn.Module):
     @property
     def weights(self) -> Weights:
         """The network's present weights, with what it takes to build it again."""
+        if self._members:
+            raise InputError("this model is the mean of several. To keep it, copy its model.zip.")
         return replace(self._cells, states={self._cell: cell_state(self.network, 0)})
 
     @property
@@ -109,9 +119,11 @@ class Model(nn.Module):
     def predict(self, slides: SlideSet) -> pd.DataFrame:
         """A row for each bag, as in a new cohort's `predictions.csv`."""
         bags, votes, _ = self._infer(slides)
-        task = self._cells.task
+        task, columns = self._cells.task, columns_by_name(self._features(slides), slides.features)
         table = bags.table.assign(**{c: bags.table.get(c) for c in task.columns})
-        table = table.assign(in_training=self._seen(slides, bags), **task.answers(votes))
+        seen = None if self.card else self._seen(slides, bags)  # a zip knows no training slide
+        flags = unfamiliar_bags(self._members or [self._cells], bags, columns)
+        table = self._answered(table.assign(in_training=seen, **flags), votes)
         return for_people(table, task).reset_index(drop=True)
 
     def score(self, slides: SlideSet) -> dict[str, float]:
@@ -127,13 +139,14 @@ class Model(nn.Module):
             )
         bags, votes, _ = self._infer(replace(slides, bags=slides.labelled()))
         seen = self._seen(slides, bags)
-        if seen.all():
+        if self.card:
+            _log.warning("A model.zip cannot tell which slides trained it. Leave those out.")
+        elif seen.all():
             _log.warning("The model has seen all these bags or their patients: this is no test.")
         elif seen.any():
             _log.warning("%d bags are left out, as they or their patients trained it.", seen.sum())
-        used = ~seen | seen.all()
-        labels, votes = task.labels(bags.table)[used], votes[used]
-        return {name: float(m.function(labels, votes[..., 0])) for name, m in task.metrics.items()}
+        table = self._answered(bags.table, votes)[~seen | seen.all()]
+        return {n: task.score(n, table) for n in (task.all_metrics if self.card else task.metrics)}
 
     def patch_scores(self, slides: SlideSet) -> pd.DataFrame:
         """A row for each patch, in its file's order, with its position and the model's maps."""
@@ -148,6 +161,10 @@ class Model(nn.Module):
             frames.append(pd.DataFrame({"slide_id": slide, "patch": rows, **places, **maps.values}))
         return pd.concat(frames, ignore_index=True)
 
+    def _answered(self, table: pd.DataFrame, votes: NDArray[Any]) -> pd.DataFrame:
+        table = table.assign(**self._cells.task.answers(votes))
+        return self._cells.task.decided(table, self.card["threshold"]) if self.card else table
+
     def _features(self, slides: SlideSet) -> Mapping[str, Any]:
         """What made the training features. Of a fit on plain bags, only the width is known."""
         unknown = {"encoder": slides.features["encoder"], "width": self._cells.width}
@@ -160,11 +177,13 @@ class Model(nn.Module):
 
     def _infer(self, slides: SlideSet) -> tuple[SlideBags, Any, dict[str, SlideMaps]]:
         require_slides(slides)
-        weights, trained = self.weights, self._features(slides)
+        members, trained = self._members or [self.weights], self._features(slides)
+        weights, new = members[0], dict(slides.features)
+        new |= {"encoder": without_paths(new["encoder"])} if self.card else {}
         if "features" not in weights.details:
             _log.warning("The model does not say which encoder it was trained on. Check yours.")
         require_positions([weights.spec.name], "given", slides.inventory)
-        if cause := mismatch(trained, slides.features):
+        if cause := mismatch(trained, new):
             raise InputError(f"the model cannot predict these slides: {cause}")
         task, theirs, table = weights.task, slides.bags.task, slides.slides
         if not _can_recode(theirs, task):
@@ -180,14 +199,17 @@ class Model(nn.Module):
         if is_new and not slides.settings.allow_unlike_features:
             require_like(weights, bags, columns, "the model cannot predict this cohort")
         device = next(chain(self.parameters(), self.buffers()), torch.empty(0)).device
-        return bags, *infer_slides([weights], bags, device, columns)
+        return bags, *infer_slides(members, bags, device, columns)
 
 
 def load_model(path: StrPath, cell: str | None = None, *, model: str | None = None) -> Model:
-    """A trained model from a weights file. `cell` picks one of several, as in `lr0.1_penalty0`.
+    """A trained model from a `model.zip`, or from a weights file, of whose cells `cell` picks one.
 
     A file never decides what is imported: for a model of your own, name it as `model`.
     """
+    if Path(path).suffix.lower() == ".zip" or is_zipfile(path):
+        bundle = read_bundle(path, [model] if model else [])
+        return Model(bundle.members[0], bundle=bundle)
     return Model(read_weights(path, [model] if model else []), cell)
 
 
@@ -206,6 +228,9 @@ def predict(model: nn.Module, bags: Bags, device: str = "cpu") -> NDArray[Any]:
         source = load_bags(bags, None, bags.features.shape[1], device)
         return bag_logits(model.to(device), in_order(source)).ravel()
     trained = model._cells
+    if model._members:
+        votes = np.stack([predict(Model(own), bags, device) for own in model._members], axis=-1)
+        return trained.task.outputs_in(pd.DataFrame(trained.task.answers(votes)))
     source = load_bags(bags, trained.spec.name, trained.width, device)
     outputs = trained.task.in_label_units(bag_logits(model.network.to(device), in_order(source)))
     return outputs[0] if trained.task.outputs > 1 else outputs.ravel()

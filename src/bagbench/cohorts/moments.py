@@ -23,11 +23,11 @@ def moments_of(bags: Iterable[Array]) -> dict[str, Any]:
     if min(means.shape) >= _FEWEST:
         agreement = np.quantile([_correlation(m, len(means) * mean - m) for m in means], 0.1)
     return {
-        "mean": _rounded(mean),
-        "sd": _rounded(sd),
-        "shift": _rounded(max(_shift(own, mean, sd) for own in means)),
-        "sizes": _rounded([sizes.min(), sizes.max()]),
-        "agreement": _rounded(agreement),
+        "mean": rounded(mean),
+        "sd": rounded(sd),
+        "shift": rounded(max(_shift(own, mean, sd) for own in means)),
+        "sizes": rounded([sizes.min(), sizes.max()]),
+        "agreement": rounded(agreement),
     }
 
 
@@ -74,5 +74,5 @@ def _correlation(one: Array, other: Array) -> float:
     return float(np.corrcoef(one, other)[0, 1]) if np.ptp(one) and np.ptp(other) else 0.0
 
 
-def _rounded(values: Any) -> Any:
-    return np.vectorize(lambda value: float(f"{value:.7g}"))(values).tolist()
+def rounded(values: Any) -> Any:
+    return np.vectorize(lambda value: float(f"{value:.7g}"), [float])(values).tolist()

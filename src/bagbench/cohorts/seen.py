@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bagbench.cohorts.familiar import familiar_region
 from bagbench.cohorts.moments import moments_of
 from bagbench.cohorts.patients import barcode_of, patient_key
 from bagbench.cohorts.stems import stems_of
 from bagbench.cohorts.twins import Array, features_in, find_twins, in_half_precision
 from bagbench.io.atomic import StrPath
-from bagbench.io.formats import read_frame, write_frame
+from bagbench.io.formats import write_frame
 
 _FEWEST_VALUES = 12  # with fewer, two bags may agree by chance, and a digest could be reversed
 
@@ -30,30 +31,38 @@ def digests_of(features: Array) -> list[str]:
     ]
 
 
-def describe_bags(files: Mapping[str, StrPath]) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    """The moments of these bags together, and the digests of each."""
-    digests = {}
+def describe_bags(files: Mapping[str, StrPath]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Each bag's digests, size and mean features, and the moments of all together."""
+    rows = []
 
     def bags() -> Iterator[Array]:
         for slide, file in files.items():
-            digests[slide] = digests_of(features := features_in(file))
+            digests = " ".join(digests_of(features := features_in(file)))
+            rows.append((slide, digests, len(features), features.mean(axis=0, dtype=float)))
             yield features
 
-    return moments_of(bags()), digests
+    details = {"moments": moments_of(bags())}
+    return pd.DataFrame(rows, columns=["slide_id", "digests", "size", "mean"]), details
 
 
 def write_description(path: StrPath, files: Mapping[str, StrPath]) -> None:
-    moments, digests = describe_bags(files)
-    frame = pd.DataFrame({"slide_id": list(digests), "digests": map(" ".join, digests.values())})
-    write_frame(path, frame, "fold", {"moments": moments})
+    slides, details = describe_bags(files)
+    write_frame(path, slides, "fold", details)
 
 
-def training_details(description: StrPath, fold: pd.DataFrame) -> dict[str, Any]:
-    """What a model's weights store about its training bags. It names no slide or patient."""
-    slides, details = read_frame(description, "fold")
-    used = slides["slide_id"].isin(fold.loc[fold["part"] != "test", "slide_id"])
-    digests = " ".join(slides.loc[used, "digests"]).split()
-    return {"moments": details["moments"], "digests": sorted(set(digests))}
+def training_details(
+    described: tuple[pd.DataFrame, dict[str, Any]], used: pd.DataFrame, unit: str
+) -> dict[str, Any]:
+    """What weights store about the slides that they `used`. It names no slide or patient."""
+    slides = used.filter(["slide_id", "case_id", "group"]).merge(described[0])
+    bags = [own for _, own in slides.groupby("slide_id" if unit == "slide" else "case_id")]
+    means = [np.average(list(own["mean"]), axis=0, weights=own["size"]) for own in bags]
+    groups = [own.get("group", own["case_id"]).iloc[0] for own in bags]
+    return {
+        "moments": described[1]["moments"],
+        "familiar": familiar_region(np.array(means), np.array(groups)),
+        "digests": sorted(set(" ".join(slides["digests"]).split())),
+    }
 
 
 def seen_slides(

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
+from bagbench.cohorts.familiar import remoteness
 from bagbench.cohorts.folds import describe_features
 from bagbench.cohorts.listing import read_slides
 from bagbench.cohorts.moments import unlike
@@ -17,6 +19,7 @@ from bagbench.cohorts.seen import seen_slides
 from bagbench.cohorts.sheet import column_keys
 from bagbench.cohorts.twins import Array, features_in
 from bagbench.config.cards import SAME_SCALE
+from bagbench.config.registry import entry
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError, some
 from bagbench.io.formats import read_frame
@@ -75,30 +78,52 @@ def predict_cohort(
     files, training = trained.files, trained.slides()
     members = [read_weights(file, [trained.model]) for file in files]
     stated = describe_features(training, {}) if len(training) else {}
-    task, unit = members[0].task, members[0].details.get("unit") or "slide"
-    remark_on_unit(unit, stated_unit, slides)
-    bags = SlideBags(slides[["slide_id", "case_id"]], folder, task, unit)
-    new = describe_features(slides, {slide: bags.path(slide) for slide in slides["slide_id"]})
     for file, weights in zip(files, members, strict=True):
         if "features" not in weights.details:
             raise InputError(f"{file}: this is no chosen slide model. Check slides.predict.folder.")
-        if len({(w.details.get("roster"), w.task.names) for w in (weights, members[0])}) > 1:
+        kept = [[*map(w.details.get, ("roster", "features"))] for w in (weights, members[0])]
+        if kept[0] != kept[1] or weights.task.names != members[0].task.names:
             raise InputError(
                 f"{file} was trained on other slides, labels or classes than {files[0]}. One is "
                 "left from an earlier config: move the older away."
             )
-        if cause := mismatch(stated | weights.details["features"], new):
-            raise InputError(f"{file} cannot predict the cohort '{cohort}': {cause}")
-    columns = columns_by_name(members[0].details["features"], new)
+    features, seen = stated | members[0].details["features"], SlideBags(training, trained.folder)
+    how = f"{files[0]} cannot predict the cohort '{cohort}'", allow_unlike, stated_unit, seen
+    predict_slides(members, features, slides, folder, outputs, device, *how)
+
+
+def predict_slides(
+    members: Sequence[Weights],
+    features: Mapping[str, Any],
+    slides: pd.DataFrame,
+    folder: StrPath,
+    outputs: Mapping[str, StrPath],
+    device: torch.device,
+    refusal: str,
+    allow_unlike: bool,
+    stated_unit: str = "",
+    trained: SlideBags | None = None,
+) -> None:
+    """`features` says what made the training bags. Without those, there is no `in_training`."""
+    task, unit = members[0].task, members[0].details.get("unit") or "slide"
+    remark_on_unit(unit, stated_unit or unit, slides)
+    bags = SlideBags(slides[["slide_id", "case_id"]], folder, task, unit)
+    new = describe_features(slides, {slide: bags.path(slide) for slide in slides["slide_id"]})
+    if cause := mismatch(features, new):
+        raise InputError(f"{refusal}: {cause}")
+    if entry(members[0].spec.name).needs_positions and slides["step"].isna().any():
+        raise InputError(f"{refusal}: it needs the patches' positions. Give files with `coords`.")
+    columns = columns_by_name(features, new)
     if not allow_unlike:
-        require_like(members[0], bags, columns, f"{files[0]} cannot predict the cohort '{cohort}'")
-    seen = seen_bags(members, SlideBags(training, trained.folder), bags, columns)
-    if seen.any():
+        require_like(members[0], bags, columns, refusal)
+    flags = {"in_training": seen_bags(members, trained, bags, columns)} if trained else {}
+    if seen := sum(flags.get("in_training", ())):
         message = "%d of these %d bags, or their patients, trained the model: see `in_training`."
-        _log.warning(message, seen.sum(), len(seen))
+        _log.warning(message, seen, len(bags.table))
 
     votes, maps = infer_slides(members, bags, device, columns)
-    known = bags.table.assign(in_training=seen, sd=task.spread(votes), members=len(members))
+    flags |= unfamiliar_bags(members, bags, columns)
+    known = bags.table.assign(**flags, sd=task.spread(votes), members=len(members))
     choices = pd.DataFrame(weights.details.get("choice", {}) for weights in members).filter(
         regex="^val_"
     )
@@ -131,6 +156,17 @@ def seen_bags(
     digests = {digest for weights in members for digest in weights.details.get("digests", ())}
     seen = seen_slides(ours, theirs, digests, lambda file: _read(file, columns))
     return new.table["case_id"].isin(ours.loc[seen, "case_id"]).to_numpy()
+
+
+def unfamiliar_bags(
+    members: Sequence[Weights], bags: SlideBags, columns: Sequence[int] | None
+) -> dict[str, Array]:
+    """The column `unfamiliar`, by the median member. Old weights and tiny cohorts give none."""
+    if not (regions := [w.details["familiar"] for w in members if w.details.get("familiar")]):
+        return {}
+    pooled = (np.concatenate([_read(bags.path(s), columns) for s in ids]) for ids in bags.members)
+    means = np.array([features.mean(axis=0, dtype=float) for features in pooled])
+    return {"unfamiliar": np.median([remoteness(own, means) for own in regions], axis=0) > 1}
 
 
 def _read(file: StrPath, columns: Sequence[int] | None) -> Array:

@@ -88,7 +88,8 @@ def select_slides(
         maps |= own
 
     details = {"choice": choice, **{key: facts.get(key) for key in ("features", "roster", "unit")}}
-    trained = training_details(description, fold.slides)
+    used = fold.slides.query("part != 'test'")
+    trained = training_details(read_frame(description, "fold"), used, fold.unit)
     write_weights(outputs["weights"], replace(chosen, details=details | trained))
     write_predictions(
         outputs["slides"], pd.concat(tables), np.concatenate(answers), details, fold.task

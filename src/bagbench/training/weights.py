@@ -45,6 +45,10 @@ class Weights:
 
 
 def write_weights(path: StrPath, weights: Weights) -> None:
+    write_bytes(path, weights_bytes(weights))
+
+
+def weights_bytes(weights: Weights) -> bytes:
     tensors = {
         f"{cell}/{name}": value.cpu().contiguous()
         for cell, state in weights.states.items()
@@ -58,7 +62,7 @@ def write_weights(path: StrPath, weights: Weights) -> None:
         "task": weights.task.stored(),
     }
     digest = _digest(json.loads(stamp("weights", **header)[KEY]), tensors)
-    write_bytes(path, save(tensors, stamp("weights", **header, sha256=digest)))
+    return save(tensors, stamp("weights", **header, sha256=digest))
 
 
 def read_weights(path: StrPath, trusted: Collection[str] = ()) -> Weights:
