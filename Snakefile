@@ -43,6 +43,7 @@ if plan.slides:
     include: "rules/review.smk"
     include: "rules/predict.smk"
     include: "rules/clinical.smk"
+    include: "rules/hand_over.smk"
 
 
 rule all:

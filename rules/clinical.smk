@@ -2,22 +2,6 @@
 # gives the tables of one.
 
 
-rule average_bags:
-    """Take each bag's mean features."""
-    input:
-        roster="<results>/slides/{cohort}/folds/roster.parquet",
-        bags=each(BAG, cohorts.labelled),
-        settings=settings_file(clinical.average_bags),
-    output:
-        means="<results>/slides/{cohort}/folds/means.parquet",
-    log:
-        "<logs>/average_bags/{cohort}.log",
-    conda:
-        ENV
-    script:
-        "../scripts/average_bags.py"
-
-
 rule score_baselines:
     """Score the site and the covariates without the image, and what the image adds."""
     input:
@@ -25,7 +9,7 @@ rule score_baselines:
         scores="<results>/slides/{cohort}/scores.csv",
         predictions="<results>/slides/{cohort}/predictions.csv",
         splits="<results>/slides/{cohort}/splits.csv",
-        means=each("<results>/slides/{cohort}/folds/means.parquet", clinical.if_sites),
+        description="<results>/slides/{cohort}/folds/description.parquet",
         settings=settings_file(clinical.score_baselines),
     output:
         table="<results>/slides/{cohort}/baselines.csv",
@@ -89,12 +73,12 @@ rule score_outside:
         ),
         settings=settings_file(predict.score_outside),
     output:
-        summary="<results>/slides/{cohort}/predicted/{source}/summary.csv",
-        facts="<results>/slides/{cohort}/predicted/{source}/scored/facts.json",
         **{
             name: f"<results>/slides/{{cohort}}/predicted/{{source}}/scored/{name}.csv"
             for name in ["answer", "scores", "differences", "predictions", "splits"]
         },
+        summary="<results>/slides/{cohort}/predicted/{source}/summary.csv",
+        facts="<results>/slides/{cohort}/predicted/{source}/scored/facts.json",
     log:
         "<logs>/score_outside/{cohort}/{source}.log",
     localrule: True

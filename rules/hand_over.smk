@@ -12,9 +12,10 @@ rule hand_over:
         scores="<results>/slides/{cohort}/scores.csv",
         predictions="<results>/slides/{cohort}/predictions.csv",
         answer="<results>/slides/{cohort}/answer.csv",
+        baselines="<results>/slides/{cohort}/baselines.csv",
         slides="<results>/slides/{cohort}/slides.csv",
         bags_to_restore=each(BAG, slides.deleted_bags),
-        encoder=each(ENCODER, slides.encoder_if_scanned),
+        encoder=each(ENCODER, slides.if_encoded),
         settings=settings_file(slides.hand_over),
     output:
         model="<results>/slides/{cohort}/model.zip",

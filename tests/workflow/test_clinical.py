@@ -116,7 +116,7 @@ def test_other_covariates_or_another_threshold_train_nothing(study):
     with chdir(copy):
         rules = by_rule(due(config | {"slides": slides}, ["slides/home/baselines.csv"]))
     assert "score_baselines" in rules
-    assert not {"fit_slides", "select_slides", "import_table", "average_bags"} & set(rules)
+    assert not {"fit_slides", "select_slides", "import_table"} & set(rules)
 
 
 def test_the_page_and_the_archive_have_it_all_and_name_nobody(study):

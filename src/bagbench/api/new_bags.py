@@ -12,6 +12,7 @@ from typing import Any
 
 import safetensors.torch
 
+from bagbench.api.new_scans import as_bags, scans_at
 from bagbench.bags.store import read_header
 from bagbench.cohorts.imported.arrays import read_features
 from bagbench.cohorts.imported.bags import Placing, import_bag
@@ -32,6 +33,7 @@ from bagbench.io.formats import KEY
 from bagbench.io.names import encode, slide_file
 from bagbench.plan.versions import code_digest
 from bagbench.runtime.bundle import Bundle
+from bagbench.volumes.slices import Slicing
 from bagbench.wsi.encode import SlideJob, SlideOutputs, encode_slide
 from bagbench.wsi.encoder import Encoder
 from bagbench.wsi.faults import BadSlideError
@@ -46,15 +48,20 @@ def find_inputs(
     asked: Namespace, bundle: Bundle, work: Path
 ) -> tuple[Sequence[Slide], Callable[[Slide], None], dict[str, str]]:
     """The inputs, what makes each one's bag in `work`, and the images that it will encode."""
-    card, path, scans = bundle.card, asked.path, find_slides(asked.path, [])
-    if scans and "tiling" in card:
-        load = cache(partial(_load_encoder, asked, bundle, work))
+    card, path = bundle.card, asked.path
+    load = cache(partial(_load_encoder, asked, bundle, work))
+    if "slicing" in card and (volumes := scans_at(path, Slicing(**card["slicing"]))):
+        firsts = {name: [scan.files[0][0]] for name, scan in volumes.items()}
+        named = _with_patients(asked, firsts)
+        images = {name: str(files[0]) for name, files in firsts.items()}
+        return *as_bags(named, volumes, card, work, load, asked.allow_unlike), images
+    if (scans := find_slides(path, [])) and "tiling" in card:
         images = {slide: files[0].path for slide, files in scans.items()}
         return _with_patients(asked, scans), partial(_encode, asked, card, work, load), images
     if not scans and is_instance_table(path):
         names = dict.fromkeys(name.partition("[")[0] for name in card["features"].get("names", ()))
-        named = card["columns"] | ({"slide_id": asked.id_column} if asked.id_column else {})
-        table = InstanceTable(path, Columns(**named, features=list(names)))
+        columns = card["columns"] | ({"slide_id": asked.id_column} if asked.id_column else {})
+        table = InstanceTable(path, Columns(**columns, features=list(names)))
         bags = table.bags()
         slides = _with_patients(asked, {bag: [Source(path)] for bag in bags}, table.labels)
         readers = {bag: partial(bags.pop, bag) for bag in bags}
@@ -63,7 +70,7 @@ def find_inputs(
         files = {slide.id: str(slide.file) for slide in slides}
         readers = {s: partial(read_features, f, companion(f, "coords")) for s, f in files.items()}
     if not slides:
-        wanted = "slide or feature" if "tiling" in card else "feature"
+        wanted = "slide" if "tiling" in card else "scan" if "slicing" in card else "feature"
         raise InputError(
             f"{path}: there is no {wanted} file here. The model was trained on `source: "
             f"{card['source']}`: give a folder of {wanted} files that were made in the same way."

@@ -44,10 +44,12 @@ def write_roster(
 def describe_features(slides: pd.DataFrame, bags: Mapping[str, StrPath]) -> dict[str, Any]:
     """What made the features of a cohort's sound slides, and a patch's side if it is known.
 
-    Features from a table have `names` too, if the first slide's bag is among `bags`.
+    If the first slide's bag is among `bags`, features from a table have `names` too, and runs of
+    slices their `region`.
     """
     first = bags.get(slides["slide_id"].iloc[0])
-    names = read_header(first).settings.get("features") if first else None
+    made = read_header(first).settings if first else {}
+    more = {"names": made.get("features"), "region": made.get("region") if "scan" in made else None}
     sides = {"pixels": slides["step"], "microns": slides["step"] * slides["mpp"]}
     headers = (read_header(bags[slide]) for slide in slides["slide_id"] if slide in bags)
     sides["side"] = pd.Series(map(patch_microns, headers), dtype=float)  # and not their step
@@ -55,7 +57,7 @@ def describe_features(slides: pd.DataFrame, bags: Mapping[str, StrPath]) -> dict
         "encoder": str(slides["encoder"].iloc[0]),
         "width": int(slides["width"].iloc[0]),
         **{unit: float(side.dropna().median()) for unit, side in sides.items() if side.any()},
-        **({"names": names} if names else {}),
+        **{key: value for key, value in more.items() if value},
     }
 
 

@@ -50,17 +50,23 @@ def write_description(path: StrPath, files: Mapping[str, StrPath]) -> None:
     write_frame(path, slides, "fold", details)
 
 
+def bag_means(slides: pd.DataFrame, key: str) -> pd.DataFrame:
+    """The mean features of each bag that `key` names, from its described slides."""
+    bags = dict(iter(slides.groupby(key)))
+    means = [np.average(list(own["mean"]), axis=0, weights=own["size"]) for own in bags.values()]
+    return pd.DataFrame(means, list(bags))
+
+
 def training_details(
     described: tuple[pd.DataFrame, dict[str, Any]], used: pd.DataFrame, unit: str
 ) -> dict[str, Any]:
     """What weights store about the slides that they `used`. It names no slide or patient."""
     slides = used.filter(["slide_id", "case_id", "group"]).merge(described[0])
-    bags = [own for _, own in slides.groupby("slide_id" if unit == "slide" else "case_id")]
-    means = [np.average(list(own["mean"]), axis=0, weights=own["size"]) for own in bags]
-    groups = [own.get("group", own["case_id"]).iloc[0] for own in bags]
+    key = "slide_id" if unit == "slide" else "case_id"
+    groups = slides.get("group", slides["case_id"]).groupby(slides[key]).first()
     return {
         "moments": described[1]["moments"],
-        "familiar": familiar_region(np.array(means), np.array(groups)),
+        "familiar": familiar_region(bag_means(slides, key).to_numpy(), np.array(groups)),
         "digests": sorted(set(" ".join(slides["digests"]).split())),
     }
 

@@ -18,6 +18,7 @@ VERSIONS = {
     "bags": 1,
     "encoder": 2,  # has the architecture and its options, the resizing and the pooling
     "history": 1,
+    "model files": 1,
     "outlines": 2,  # counts from the scanned area's corner, as QuPath does, and states it
     "patch labels": 1,
     "predictions": 2,  # every study has the same columns, and the task

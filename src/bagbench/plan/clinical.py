@@ -7,7 +7,6 @@ from typing import Any
 from bagbench.cohorts.clinical import Values, read_clinical
 from bagbench.plan.cohorts import Cohorts
 from bagbench.plan.slides import SlideJobs
-from bagbench.plan.wildcards import Row
 from bagbench.report.facts import BAG_COLUMNS
 from bagbench.runtime.settings import Settings
 
@@ -20,10 +19,6 @@ class ClinicalJobs:
 
     # The settings of each rule's jobs
 
-    def average_bags(self, cohort: str) -> Settings:
-        key = BAG_COLUMNS[self._cohorts[cohort].unit]
-        return Settings(1, {"key": key}, self._cohorts.place(cohort))
-
     def score_baselines(self, cohort: str) -> Settings:
         return Settings(1, self._values(cohort, "sites", "site_source", "covariates"))
 
@@ -32,11 +27,6 @@ class ClinicalJobs:
 
     def score_survival(self, scored: str) -> Settings:
         return Settings(1, self._values(scored, "covariates"))
-
-    # What their lists of inputs range over
-
-    def if_sites(self, cohort: str) -> list[Row]:
-        return [{}] if len({*self._read(cohort).sites.values()}) > 1 else []
 
     # For `check`
 
@@ -57,7 +47,7 @@ class ClinicalJobs:
 
     def warning(self, cohort: str) -> str:
         """If the site alone predicts the label in the planned folds. That needs no bag."""
-        if not self.if_sites(cohort):
+        if len({*self._read(cohort).sites.values()}) < 2:
             return ""
         import pandas as pd  # most plans do without these
 

@@ -66,7 +66,7 @@ class PredictJobs:
             "earlier_weights": weights,
             "earlier_tables": tables,
         }
-        return Settings(2, values, hints, [*weights, *tables])
+        return Settings(3, values, hints, [*weights, *tables])
 
     def list_new_predictions(self, cohort: str, source: str) -> Settings:
         """An earlier run brings thresholds only if its predictions lie beside its weights."""

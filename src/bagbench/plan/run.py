@@ -147,6 +147,9 @@ class Plan:
             chapters += bayes_mil.chapters(cohorts.study, studied, first)
         if self.predict and self.predict.predictions.pairs:
             chapters.append(self.predict.predictions.chapter())
+        if self.slides:
+            zips = [f"slides/{name}/model.zip" for name in self.slides.studied]
+            chapters.append(Chapter("Models to hand over", ("slides",), files=zips))
         whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
         chapters[place:place] = leaderboard.chapters(*whole)

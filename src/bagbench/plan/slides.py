@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from bagbench.cohorts.find import has_labels
 from bagbench.cohorts.fold_plan import Folds, plan_folds
+from bagbench.config.cards import is_function
 from bagbench.config.models import Training
 from bagbench.config.registry import entry
 from bagbench.config.slides import CHOSEN, Adam, fitted_as
@@ -53,7 +54,7 @@ class SlideJobs:
         return Settings(3, values, {**self._cohorts.place(cohort), "composed": composed})
 
     def describe_training_bags(self, cohort: str) -> Settings:
-        return Settings(1, hints=self._cohorts.place(cohort))
+        return Settings(2, hints=self._cohorts.place(cohort))
 
     def split_cohort(self, cohort: str, fold: str) -> Settings:
         index, _, size = fold.partition("_size")
@@ -85,7 +86,7 @@ class SlideJobs:
     def select_slides(self, cohort: str, model: str, fold: str, seed: str) -> Settings:
         cells = self.training(cohort, model).cells
         values = {**self._identity(cohort, model), "axes": list(cells[0]), "cells": cells}
-        return Settings(2, values, self._cohorts.place(cohort))
+        return Settings(3, values, self._cohorts.place(cohort))
 
     def list_training(self, cohort: str) -> Settings:
         runs = self._with_grids(cohort, self.runs(cohort, self._of(cohort).models))
@@ -133,7 +134,29 @@ class SlideJobs:
         runs = self._first_seed(cohort, CHOSEN)
         return Settings(1, {"runs": runs, "heatmaps": self.if_drawn(cohort)})
 
+    def hand_over(self, cohort: str) -> Settings:
+        study, owner = self._of(cohort), self._cohorts[self._cohorts.owner(cohort)]
+        encoder, roles = study.encoder_of(owner), {"slide_id", "position"}
+        roles |= {"case_id"} if self._cohorts[cohort].unit == "patient" else set()
+        is_own = bool(encoder.weights) or is_function(encoder.name)
+        columns = owner.columns.model_dump(include=roles, exclude_none=True)
+        card = {
+            "operating_point": study.operating_point,
+            "interval_level": study.bootstrap.level,
+            "source": owner.source,
+            "columns": {} if owner.labels else columns,  # of a table of instances
+            "tissue_masks": bool(getattr(owner, "masks", None)),
+            "encoder_in_zip": is_own and not encoder.card,  # the named ones are gated
+        }
+        values = {"runs": self.runs(cohort, study.models), "card": card}
+        return Settings(1, values, self._cohorts.place(cohort))
+
     # What their lists of inputs range over
+
+    def if_encoded(self, cohort: str) -> list[Row]:
+        owner = self._cohorts.owner(cohort)
+        has_one = owner in self._cohorts.scanned or self._cohorts[owner].source == "volumes"
+        return self._cohorts.encoder(owner) if has_one else []
 
     def all_folds(self, cohort: str) -> list[Row]:
         return [{"fold": fold} for fold in range(len(self.folds_of(cohort).recipes))]

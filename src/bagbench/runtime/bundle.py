@@ -22,6 +22,7 @@ from bagbench.report.tables import with_interval
 from bagbench.runtime.environment import environment
 from bagbench.scoring.new_slides import Trained
 from bagbench.studies.own_cohort.results import Results
+from bagbench.studies.own_cohort.texts import site_warning
 from bagbench.training.fold_bags import SlideBags
 from bagbench.training.weights import Weights, read_weights, weights_bytes
 from bagbench.wsi.stored_encoder import read_about
@@ -51,7 +52,7 @@ class Bundle(NamedTuple):
 def write_bundle(
     path: StrPath, results: Results, trained: Trained, given: Mapping[str, Any], encoder: str | None
 ) -> None:
-    """`given` is the config's part of the card, and `encoder` the stored one of tiled slides."""
+    """`given` is the config's part of the card, and `encoder` the stored one of slides or scans."""
     task, members = results.task, [read_weights(file, [trained.model]) for file in trained.files]
     bags = SlideBags(slides := trained.slides(), trained.folder, task, results.facts.unit)
     features = describe_features(slides, {}) | members[0].details["features"]
@@ -73,7 +74,7 @@ def write_bundle(
         **given,
         "encoder_in_zip": given["encoder_in_zip"] and is_small,
         "features": features,
-        **(_scans(bags, encoder) if encoder else {}),
+        **(_encoding(bags, encoder) if encoder else {}),
         "versions": {k: v for k, v in environment()["packages"].items() if k in _VERSIONS},
     }
     shown = {
@@ -97,7 +98,7 @@ def write_bundle(
 
 def _cautions(results: Results, given: Mapping[str, Any]) -> list[str]:
     """Sentences that whoever applies the model must read. `apply` prints them."""
-    said = []
+    said = list(filter(None, [site_warning(results)]))
     if given["source"] == "demo":
         said.append("It was trained on generated slides, and knows nothing of real tissue.")
     if given["tissue_masks"]:
@@ -105,14 +106,17 @@ def _cautions(results: Results, given: Mapping[str, Any]) -> list[str]:
     return said
 
 
-def _scans(bags: SlideBags, encoder: StrPath) -> dict[str, Any]:
+def _encoding(bags: SlideBags, encoder: StrPath) -> dict[str, Any]:
     """From the bags, which may have been kept through a change of the config."""
     made = [read_header(bags.path(slide)).settings for slide in bags.slides["slide_id"]]
+    network = made[0].get("network") or read_about(encoder)
+    if "slicing" in made[0]:
+        return {"slicing": made[0]["slicing"], "encoder": network}
     tilings = Counter(json.dumps(settings["tiling"]) for settings in made)
     return {
         "tiling": json.loads(tilings.most_common(1)[0][0]),  # single slides may have overrides
         "coarsest_mpp": max(settings["mpp"] for settings in made),
-        "encoder": made[0].get("network") or read_about(encoder),
+        "encoder": network,
     }
 
 

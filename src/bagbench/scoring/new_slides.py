@@ -203,6 +203,9 @@ def mismatch(trained: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     if trained["encoder"] != new["encoder"]:
         first, second = (facts["encoder"] or "an unnamed encoder" for facts in (trained, new))
         return f"it was trained on features from {first}, and these are from {second}. {fix}"
+    if (region := trained.get("region")) != new.get("region"):
+        bags = f"runs of {region} slices" if region else "whole scans"
+        return f"it was trained on {bags}. Give both cohorts the same `region`, or neither."
     if differ("side"):
         sides = f"{trained['side']:.0f} µm, not {new['side']:.0f} µm"
         return f"it was trained on patches of {sides}. {fix}"

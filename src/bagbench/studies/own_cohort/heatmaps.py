@@ -122,7 +122,9 @@ def _answers(run: Run) -> pd.DataFrame:
         frame = task.errors(frame.query("part == 'test'"))
     frame = frame.assign(model=run.model, fold=run.fold, by=label_of(run.model, task))
     bags = for_people(frame, task)["slide_id"]
-    return frame.assign(verdict=task.verdicts(frame), bag=bags).explode("slide_id")
+    doubts = np.where(frame.get("unfamiliar", False), ", but it is unlike the training bags", "")
+    verdicts = np.strings.add(task.verdicts(frame), doubts)
+    return frame.assign(verdict=verdicts, bag=bags).explode("slide_id")
 
 
 def _mapped(runs: Sequence[Run], limit: int | None) -> Iterator[tuple[str, str, str, SlideMaps]]:

@@ -13,9 +13,9 @@ from bagbench.bags.frame import Frame
 from bagbench.bags.store import read_header
 from bagbench.cohorts.inventory import Source
 from bagbench.cohorts.tiles.listing import read_tile
-from bagbench.io.sources import opening
 from bagbench.io.atomic import StrPath
 from bagbench.io.names import slide_file
+from bagbench.io.sources import opening
 from bagbench.report.scene import Scene
 from bagbench.scoring.maps import SlideMaps
 from bagbench.wsi.faults import BadSlideError
