@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.metrics import brier_score_loss, r2_score, roc_auc_score
 
 from bagbench.scoring.answer import answer
+from bagbench.scoring.intervals import Estimate
 from bagbench.scoring.resamples import Resamples
 from bagbench.studies.final_scores import cohort_scores
 from bagbench.tasks import TWO_CLASSES
@@ -193,3 +194,11 @@ def test_late_deaths_among_early_censorings_are_read_as_they_are():
     asked, problems = LabelSpec("t.csv", {"time": "months", "censored": "censorship"}), []
     reading = Survival.read(slides, asked, problems)
     assert (sum(reading.labels.values()), problems) == (15, [])
+
+
+def test_opposed_scores_with_unequal_intervals_have_a_difference():
+    draws, seeds = np.linspace(0, 1, 20), pd.Series([0.0])
+    unsure, sure = Estimate(1, 0, 1, draws, seeds), Estimate(0.5, 0.49, 0.51, -draws, seeds)
+    found = unsure.minus(sure)
+    assert found["low"] < -0.5
+    assert found["high"] >= 0.51

@@ -5,6 +5,7 @@ import logging
 import shutil
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -38,7 +39,7 @@ def apply(asked: Namespace) -> None:
     found, make_bag, images = find_inputs(asked, bundle, work)
     for caution in card["cautions"]:
         _log.warning("The model's card says: %s", caution)
-    records = [vars(slide) | {"columns": {}} for slide in found]
+    records: list[dict[str, Any]] = [vars(slide) | {"columns": {}} for slide in found]
     for slide, record in zip(found, records, strict=True):
         try:
             make_bag(slide)

@@ -38,7 +38,7 @@ def as_bags(
     load: Callable[[], Encoder],
     is_stated: bool,
 ) -> tuple[list[Slide], Callable[[Slide], None]]:
-    """The bags of the `named` scans, and what makes each. A scan is encoded once for all of them."""
+    """The bags of the `named` scans, and what makes each. A scan is encoded only once."""
     slicing, region = Slicing(**card["slicing"]), card["features"].get("region")
     bags, scan_of = [], {}
     for scan in named:
@@ -55,7 +55,7 @@ def as_bags(
             raise BadSlideError(found.fault)
         basis = json.dumps([found.states, card["encoder"], card["slicing"], is_stated])
         with suppress(InputError):
-            if (stored := read_bags(file)).settings.pop("basis") == basis:
+            if (stored := read_bags(file)).settings.get("basis") == basis:
                 return stored
         _log.info("Encoding %s", name)
         bag = encode_scan(name, found.files, slicing, load(), is_stated)

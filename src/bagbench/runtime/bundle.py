@@ -58,7 +58,7 @@ def write_bundle(
     features = describe_features(slides, {}) | members[0].details["features"]
     features["encoder"] = without_paths(features["encoder"])
     validation = results.of_models("predictions", [trained.model]).query("part == 'val'")
-    scores = results["answer"][lambda table: table["metric"].isin(task.all_metrics)]
+    scores = results["answer"]
     is_small = encoder is not None and Path(encoder).stat().st_size <= _LARGEST_ENCODER
     card = {
         "model": trained.model,

@@ -59,7 +59,7 @@ class Baselines:
         """
         task, frames = self._task, []
         training = self._bags[self._bags["part"] == "train"].groupby("fold")
-        for (fold, seed), run in image.groupby(["fold", "seed"]):
+        for (fold, _), run in image.groupby(["fold", "seed"]):
             own = run[["fold", "part", self._key]].merge(clinical)
             is_val = (own["part"] == "val").to_numpy()
             features = self._terms(known, own, training.get_group(fold))
@@ -68,7 +68,7 @@ class Baselines:
             sums = [base + weight * rest for weight in _WEIGHTS]
             losses = [task.validation_loss(task.labels(own)[is_val], s[is_val]) for s in sums]
             answers = task.answers(sums[np.argmin(losses)][..., None])
-            frames.append(own.assign(seed=seed, **answers))
+            frames.append(own.assign(seed=run["seed"].iloc[0], **answers))
         return pd.concat(frames)
 
     def floor(self, means: pd.DataFrame, folds: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -105,7 +105,7 @@ class Baselines:
         stratum = bags.index.map({bag: index for index, own in enumerate(strata) for bag in own})
 
         def fold(index: int, train: Array, test: Array) -> Iterator[pd.DataFrame]:
-            given = {"train": bags.index[train], "val": [], "test": bags.index[test]}
+            given = {"train": list(bags.index[train]), "val": [], "test": list(bags.index[test])}
             recipe = Recipe("", Split(val=_VALIDATES), index, given=given, task=self._task)
             parts = recipe.fold(members)
             for part in PARTS:
@@ -192,6 +192,8 @@ def of_covariates(
     """The covariates alone against the `answer`, and both together against the covariates."""
     if len(known.columns):
         alone = baselines.alone(known)
-        yield from baselines.rows("covariates", alone, {"answer": answer}, note=", ".join(known))
+        yield from baselines.rows(
+            "covariates", alone, {"answer": answer}, note=", ".join(known.columns)
+        )
         both = baselines.with_image(known, alone, answer)
         yield from baselines.rows("covariates_and_image", both, {"covariates": alone})

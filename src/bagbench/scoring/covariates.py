@@ -1,6 +1,7 @@
 """Clinical columns as levels, and as the terms of a regression. No patient is ever dropped."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -37,7 +38,7 @@ def terms(table: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
     A number, whose level is "", counts in standard deviations from the median, and is 0 if missing.
     Each level but the commonest has an indicator, and so has a missing value.
     """
-    made: dict[tuple[str, str], pd.Series[float]] = {}
+    made: dict[tuple[str, str], pd.Series[Any]] = {}
     for name, known in training.items():
         own = table[name]
         if not pd.api.types.is_numeric_dtype(known):

@@ -50,7 +50,8 @@ class Estimate:
         unequal = ((self.high - self.low) - (other.high - other.low)) / 2
 
         def arm(ours: float, theirs: float) -> float:
-            return math.sqrt((1 - correlation) * (ours**2 + theirs**2) + correlation * unequal**2)
+            apart = (1 - correlation) * (ours**2 + theirs**2)
+            return math.sqrt(apart + max(correlation, 0) * unequal**2)
 
         difference, seeds = self.value - other.value, self.seeds - other.seeds
         low = difference - arm(self.value - self.low, other.high - other.value)

@@ -8,12 +8,11 @@ from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError, some
 from bagbench.scoring.answer import answer
 from bagbench.scoring.contrasts import contrasts
+from bagbench.scoring.intervals import Estimate
 from bagbench.scoring.predictions import read_predictions
 from bagbench.scoring.resamples import Resamples
 from bagbench.scoring.slide_summary import stored
 from bagbench.tasks import Task
-
-_ONE_RUN = {"fold": 0, "seed": 0, "part": "test"}
 
 
 def labelled_tests(
@@ -38,7 +37,7 @@ def labelled_tests(
             f"the models predict patients, and in the cohort '{cohort}' the slides of "
             f"{some(unsure.tolist())} have different labels. Give each patient one."
         )
-    tests = predictions.merge(bags[[key, *task.columns]]).assign(**_ONE_RUN)
+    tests = predictions.merge(bags[[key, *task.columns]]).assign(fold=0, seed=0, part="test")
     splits = slides.assign(fold=0, part="test", group=slides.get("group", slides["case_id"]))
     return tests.assign(**task.in_words(tests)), splits
 
@@ -48,7 +47,7 @@ def score_outside(
 ) -> dict[str, pd.DataFrame]:
     """The tables that a cohort has. The training cohort's validation chooses the `answer`."""
     metrics = task.metrics_of(tests)
-    scores, summaries, estimates = [], [], {}
+    scores, summaries, estimates = [], [], dict[tuple[str, str], Estimate]()
     for model, file in files.items():
         own = tests[tests["model"] == model]
         found = {name: resamples.of_bags(task, name, own) for name in metrics}

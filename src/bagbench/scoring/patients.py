@@ -47,7 +47,7 @@ def subgroups(
     """`subgroups.csv`, from the chosen models' `tests`, which share their index with `known`."""
     rows = []
     for name, column in known.items():
-        for level, own in tests.groupby(levels(column)[tests.index].array, observed=True):
+        for level, own in tests.groupby(levels(column)[tests.index], observed=True):
             for metric in dict.fromkeys([task.primary, *task.all_metrics]):
                 found = resamples.of_bags(task, metric, own)
                 score = found.value, found.low, found.high

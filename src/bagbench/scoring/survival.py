@@ -1,6 +1,7 @@
 """Hazard ratios and the time-dependent AUROC of risks that were predicted out of fold."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,8 @@ def hazard_ratios(tests: pd.DataFrame, known: pd.DataFrame, resamples: Resamples
     rows, together = [], with_covariates(image[0])
     for index, own in enumerate([*image, *each]):
         alone, adjusted = cox(own), with_covariates(own) if index == 1 else together
-        for name, level in own:
+        listed: list[Any] = own.columns.tolist()
+        for name, level in listed:
             is_image, row = index < len(image), {"term": name, "level": level or "per unit"}
             unit = 1 if level else known[name].std()
             for prefix, fit in {"": alone, "adjusted_": adjusted}.items():
@@ -59,7 +61,7 @@ def hazard_ratios(tests: pd.DataFrame, known: pd.DataFrame, resamples: Resamples
                 ends = np.exp([log_ratio, log_ratio - reach, log_ratio + reach])
                 row |= {prefix + n: v for n, v in zip(("ratio", "low", "high"), ends, strict=True)}
             if not is_image and level:
-                reference = set(known[name].dropna()) - {level for _, level in own}
+                reference = set(known[name].dropna()) - {level for _, level in listed}
                 row["level"] += f" against {min(reference) if len(reference) == 1 else 'known'}"
             rows.append(row)
     table = pd.DataFrame(rows)
@@ -93,7 +95,8 @@ def _cox(patients: pd.DataFrame, level: float, features: pd.DataFrame) -> pd.Dat
         influence = pd.DataFrame(model.score_residuals(fit.x)).groupby(groups).sum() @ covariance
         error = np.maximum(plain, np.linalg.norm(influence, axis=0))
     found = {"log_ratio": fit.x, "reach": error * stdtrit(count - 1, (1 + level) / 2)}
-    return pd.DataFrame(found, features.columns)[plain < _NO_ESTIMATE].reindex(features.columns)
+    found = {name: np.where(plain < _NO_ESTIMATE, values, np.nan) for name, values in found.items()}
+    return pd.DataFrame(found, features.columns)
 
 
 def horizons(tests: pd.DataFrame, resamples: Resamples) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydicom import Dataset, dcmread, uid
-from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import get_decoder
 
 from bagbench.io.sources import Opener, Source
 from bagbench.volumes.codecs import DECODERS, PLUGIN

@@ -3,7 +3,8 @@
 import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from io import IOBase
+from typing import Any, cast
 
 import nibabel
 import numpy as np
@@ -46,4 +47,4 @@ def _image(file: Source, opener: Opener) -> Iterator[tuple[Any, Any]]:
             is_second = nibabel.Nifti2Header.may_contain_header(stream.read(540))
             stream.seek(0)
             kind = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
-            yield kind.from_stream(stream), stream
+            yield kind.from_stream(cast(IOBase, stream)), stream

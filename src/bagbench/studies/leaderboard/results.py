@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bagbench.config.registry import POSITION
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
@@ -220,7 +221,8 @@ def _on_cohort(
     means, pairs = (
         table[table["metric"] == task.primary] for table in map(read_csv, (summary, differences))
     )
-    scores = {row["model"]: row["mean"] for row in means.dropna(subset="mean").to_dict("records")}
+    means = means[means["model"] != POSITION].dropna(subset="mean")  # no rival, and no ceiling
+    scores = {row["model"]: row["mean"] for row in means.to_dict("records")}
     leads = {(r["model"], r["other"]): (r["low"], r["high"]) for r in pairs.to_dict("records")}
     return Contest(name, kind, task, scores, leads)
 

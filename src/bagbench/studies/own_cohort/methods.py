@@ -76,8 +76,8 @@ def methods(
         "The intervals allow for folds that share training data. Those of single models have no "
         "correction for the number of comparisons."
     )
-    parts = " ".join(lines), " ".join(_clinical(results, point, has_subgroups))
-    return [facts.say(part) for part in parts if part]
+    paragraphs = " ".join(lines), " ".join(_clinical(results, point, has_subgroups))
+    return [facts.say(text) for text in paragraphs if text]
 
 
 def _clinical(results: Results, point: Point, has_subgroups: bool) -> Iterator[str]:

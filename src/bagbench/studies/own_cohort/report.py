@@ -257,7 +257,7 @@ def _report(study: Slides, own: _Scored) -> Chapter:
         exhibits += own.exhibit("figures/training", *how, models=trained)
     if study.sizes:
         exhibits += _learning_curve(own)
-    methods = {
+    methods: dict[str, Any] = {
         "models": study.models,
         "protocols": _protocols(study, trained),
         "seeds": len(study.seeds),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.colors import to_hex
+from matplotlib.colors import Normalize, to_hex
 from PIL import Image
 
 from bagbench.io.atomic import StrPath, write_text
@@ -64,6 +64,7 @@ def write_pictures(
         grid, box = scene.grid(values)
         image = Image.fromarray(scale.to_rgba(np.ma.masked_invalid(grid), bytes=True))
         slope = np.ptp(raw) / np.ptp(values) if np.ptp(values) else 1
+        assert isinstance(scale.norm, Normalize)
         ticks = raw.min() + slope * (scale.norm.inverse(np.linspace(0, 1, 3)) - values.min())
         about = {"title": title, "relative": kind in UNCERTAINTIES or not maps.absolute}
         shown["maps"].append({**about, "ticks": ticks, "box": box, "src": _address(image, "PNG")})

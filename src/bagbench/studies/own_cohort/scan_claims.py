@@ -30,7 +30,7 @@ def claims(**files: Any) -> Table:
     metrics = {results.task.primary: results.primary.name, "patch_auroc_within": "Slice AUROC"}
     numbers, shown = [], []
     for claim, model, other in _asked(results.contenders):
-        cells = {}
+        cells: dict[str, str] = {}
         for metric, name in metrics.items():
             if row := found.get((model, other, metric)):
                 verdict = _verdict(row)

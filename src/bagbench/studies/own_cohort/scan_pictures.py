@@ -80,8 +80,9 @@ def is_scan(folder: Path, bag: str) -> bool:
 
 def slice_pictures(folder: Path, bag: str, numbers: Iterable[int]) -> list[Image.Image]:
     """The slices of a bag's scan that have these `x`. Imported features have none."""
-    scan = read_header(folder / "bags" / slide_file(bag)).settings.get("scan")
-    jpegs = read_frame(folder / "slices" / slide_file(scan), "slices")[0]["jpeg"] if scan else []
+    if not (scan := read_header(folder / "bags" / slide_file(bag)).settings.get("scan")):
+        return []
+    jpegs = read_frame(folder / "slices" / slide_file(scan), "slices")[0]["jpeg"]
     return [Image.open(BytesIO(jpegs[at])) for at in numbers if at < len(jpegs)]
 
 
