@@ -4,7 +4,7 @@ with running(globals()) as job:
     import pandas as pd
 
     from bagbench.cohorts.seen import bag_means
-    from bagbench.config.registry import FLOOR, POSITION
+    from bagbench.config.registry import POSITION
     from bagbench.io.csv import write_csv
     from bagbench.io.formats import read_frame
     from bagbench.scoring.baselines import COLUMNS, Baselines, of_covariates, of_sites
@@ -17,8 +17,7 @@ with running(globals()) as job:
     if (sites := results.by_bag({"site": given.sites})["site"]).nunique() > 1:
         slides = results["splits"].drop_duplicates("slide_id")
         means = bag_means(slides.merge(read_frame(job.input.description, "fold")[0]), results.key)
-        floor = results.of_models("predictions", [FLOOR])
-        rows += of_sites(baselines, sites, given.site_source, answer, means, floor)
+        rows += of_sites(baselines, sites, given.site_source, answer, means)
     if len(position := results.of_models("predictions", [POSITION])):
         rows += baselines.rows(POSITION, position, {"answer": answer})
     rows += of_covariates(baselines, results.by_bag(given.covariates), answer)

@@ -13,7 +13,8 @@ with running(globals()) as job:
     given = job.settings
     Facts(**given.facts).write(job.output.facts)
     results = Results(job.output.facts, predictions=job.input.predictions)
-    slides = read_slides(job.input.table)[["slide_id", "case_id"]].merge(pd.DataFrame(given.labels))
+    sound = read_slides(job.input.table).query("status == 'ok'")
+    slides = sound[["slide_id", "case_id"]].merge(pd.DataFrame(given.labels))
     tests, splits = labelled_tests(
         results.task, results["predictions"], slides, results.key, job.wildcards.cohort
     )

@@ -48,7 +48,7 @@ def auprc(labels: ArrayLike, logits: ArrayLike, times: Array | None = None) -> V
         order = np.argsort(-odds)
         last = np.searchsorted(-odds[order], -odds[truth], "right") - 1  # of each positive's ties
         found, called = (c[..., order].cumsum(-1)[..., last] for c in (counts * truth, counts))
-        areas.append(_mean(_ratio(found, called), counts[..., truth]))
+        areas.append(_mean(_ratio(found, called), counts[..., truth] * (~truth).any()))
     return np.asarray(np.mean(areas, axis=0))
 
 

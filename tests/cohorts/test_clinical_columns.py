@@ -64,6 +64,12 @@ def test_a_doubtful_covariate_is_refused(cells, name, message):
         read({"age": cells}, columns={"covariates": [name]})
 
 
+def test_a_date_of_birth_is_refused_however_many_slides_a_patient_has():
+    dates = [f"19{age}-01-01" for age in AGES] * 3
+    with pytest.raises(InputError, match="20 different texts"):
+        read({"born": dates}, patients=dates, columns={"subgroups": "born"})
+
+
 def test_a_patients_bag_needs_one_value():
     settings = {"patients": ["p", "p"], "unit": "patient", "columns": {"covariates": "age"}}
     assert read({"age": ["50", ""]}, **settings).covariates == {"age": {"s0": 50}}

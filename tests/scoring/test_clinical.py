@@ -225,6 +225,32 @@ def test_an_image_adds_only_what_the_covariates_lack(task, is_new):
     assert (found["covariates_and_image"]["difference_low"] > 0) == is_new
 
 
+def test_many_useless_covariates_do_not_hide_a_good_image_in_a_small_cohort():
+    rng = np.random.default_rng(0)
+    splits = cohort(labels := np.arange(100) // 5 % 2)
+    image = predicted(TWO_CLASSES, splits, 6 * labels - 3 + rng.normal(0, 2, 100))
+    table = known(splits, age=rng.normal(size=100), stage=rng.integers(14, size=100).astype(str))
+    rows = of_covariates(Baselines(TWO_CLASSES, splits, "case_id", 50, 0.95), table, image)
+    assert by_name(rows, "auroc")["covariates_and_image"]["value"] > 0.85
+
+
+def test_a_patient_counts_once_in_the_follow_up_and_alone_shows_no_age():
+    bags = cohort([0] * 6 + [1], folds=1, time=[1, 1, 1, 1, 8, 9, 9])
+    bags.loc[:3, "case_id"] = "p"
+    table = characteristics(Survival(), bags, pd.DataFrame({"age": np.arange(7)}), "patients")
+    assert table["All"][1] == "8"
+    assert table["with the event"][2] == ""
+
+
+def test_classes_are_recoded_by_the_names_that_occur():
+    ours, theirs = Classes.restored({"names": ["negative", "B"]}), Classes(("B", "C", "D"))
+    assert ours.recoded([1, 1], theirs) == [0, 0]
+    assert ours.recoded([0, 1], theirs) is None
+    assert TWO_CLASSES.recoded([0, 1], Classes(("Tumor", "normal"))) == [1, 0]
+    assert Regression().recoded([0.5], Survival()) is None
+    assert np.isnan(metrics.auprc([1, 1], [0.1, 0.2]))
+
+
 def hospitals(by_site, sites=12):
     """Features show the site. The label is the site's, or else the patient's own."""
     rng = np.random.default_rng(0)
@@ -238,7 +264,7 @@ def hospitals(by_site, sites=12):
         known(splits, site=site.astype(str)),
     )
     floor = baselines.floor(means)
-    return by_name(of_sites(baselines, table["site"], "a column", floor, means, floor), "auroc")
+    return by_name(of_sites(baselines, table["site"], "a column", floor, means), "auroc")
 
 
 def test_a_label_that_is_only_the_hospital_is_lost_in_folds_by_site():

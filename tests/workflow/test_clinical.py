@@ -106,6 +106,14 @@ def test_an_earlier_runs_models_bring_their_threshold(study):
     again = folder / "results/u/slides/away/predicted/earlier/summary.csv"
     assert again.read_text() == (results / "slides/away/predicted/home/summary.csv").read_text()
 
+    slides["predict"]["folder"] = str(shutil.copytree(results / "slides/home/models", folder / "m"))
+    run_in(
+        folder,
+        {"name": "u", "slides": slides},
+        "slides/away/predicted/earlier/scored/subgroups.csv",
+    )
+    assert {"auroc", "sensitivity"} & set(read_csv(again)["metric"]) == {"auroc"}
+
 
 def test_other_covariates_or_another_threshold_train_nothing(study):
     folder, config, _ = study

@@ -88,7 +88,7 @@ def _with_patients(
 ) -> Sequence[Slide]:
     """Patients and scales come from `--table`, the `own` table or barcodes. Labels are not read."""
     with gathering(f"{asked.path} cannot be read", problems := list[str]()):
-        known = read_labels([asked.table], problems) if asked.table else own or Labels()
+        known = read_labels([asked.table], problems, roles=()) if asked.table else own or Labels()
         known = replace(known, entries=[replace(entry, label="") for entry in known.entries])
         cohort = SlidesCohort(name="new", source="slides", path=asked.path, labels=asked.table)
         found = own_inventory(cohort, files, known, problems)

@@ -78,7 +78,8 @@ class _Table:
             values = self._numbers(filled, where)
         else:
             values = _levels(cells)
-            if (count := len({*values.values()})) > min(_MOST_LEVELS, max(10, len(values) / 2)):
+            patients = len({self._found.by_id[slide].case_id for slide in values})
+            if (count := len({*values.values()})) > min(_MOST_LEVELS, max(10, patients / 2)):
                 self._problems.append(
                     f"{where}: it has {count} different texts, as an id or a date would. Group "
                     f"them into a few, or take it out of `columns.{setting}`."

@@ -29,7 +29,7 @@ def join(
     A row keeps the number that it has in the table with the labels.
     """
     ours, theirs = (candidates(table.names, named, roles) for table in (left, right))
-    name, label = f"{left.name} and {right.name}", roles[0][0]
+    name, label = f"{left.name} and {right.name}", roles[0][0] if roles else ""
     shared = {r: left.names.index(n) for r, n in enumerate(right.names) if n and n in left.names}
     added = [column for column, key in enumerate(right.names) if key and column not in shared]
     keys: dict[int, Callable[[str], str]] = dict.fromkeys(shared, fold)

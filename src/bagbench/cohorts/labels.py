@@ -87,7 +87,7 @@ def read_labels(
     lists_slides = len(tables) > 1 and any(
         "case_id" in candidates(t.names, named, roles) for t in of_slides
     )
-    answer = next((table.names[where[role]] for role in roles[0] if role in where), None)
+    answer = next((table.names[where[r]] for own in roles[:1] for r in own if r in where), None)
     labelled = {
         barcode
         for own in tables

@@ -30,11 +30,11 @@ class PredictJobs:
         wanted = plan_predictions(cohorts.study, slides.studied, unlabelled)
         self.predictions, self.scored = wanted, list[tuple[str, str]]()
         for cohort, source in (pair for pair in wanted.pairs if pair[0] in slides.outside):
-            ours, theirs = cohorts.inventory(cohort).task, self._trained_for(source)[0]
-            if ours.codes_in(theirs) is None:
-                wanted.warnings.append(_unscored(cohort, ours, source, theirs))
-            else:
+            try:
+                self._labels(cohort, source)
                 self.scored.append((cohort, source))
+            except InputError as error:
+                wanted.warnings.append(str(error))
         for warning in self.predictions.warnings:
             _log.warning("Warning, `predict`: %s", warning)
 
@@ -88,12 +88,10 @@ class PredictJobs:
 
     def score_outside(self, cohort: str, source: str) -> Settings:
         found, (task, unit) = self._cohorts.inventory(cohort), self._trained_for(source)
-        if (codes := found.task.codes_in(task)) is None:
-            raise InputError(_unscored(cohort, found.task, source, task))
         slides, by = found.labelled, self._cohorts[cohort].group_by
         labels: dict[str, list[object]] = {
             "slide_id": [slide.id for slide in slides],
-            "label": [codes[int(slide.label or 0)] if codes else slide.label for slide in slides],
+            "label": self._labels(cohort, source),
             "time": [slide.time for slide in slides],
         }
         groups = "patients" if found.has_patients else "slides"
@@ -147,12 +145,16 @@ class PredictJobs:
         details = stamp["details"]
         return task_of(details | stamp), details.get("unit") or "slide"
 
-
-def _unscored(cohort: str, ours: Task, source: str, theirs: Task) -> str:
-    asked = [
-        f"{t.kind} ({', '.join(t.names)})" if t.has_classes else t.kind for t in (ours, theirs)
-    ]
-    return (
-        f"the cohort '{cohort}' is not scored by the models of '{source}': its labels are "
-        f"{asked[0]}, and theirs {asked[1]}. Give both one `task`, and name their classes alike."
-    )
+    def _labels(self, cohort: str, source: str) -> list[object]:
+        """Those of the cohort's labelled slides, in the terms of the models' task."""
+        found, task = self._cohorts.inventory(cohort), self._trained_for(source)[0]
+        if labels := found.task.recoded([slide.label for slide in found.labelled], task):
+            return labels
+        ours, theirs = (
+            f"{own.kind} ({', '.join(own.names)})" if own.has_classes else own.kind
+            for own in (found.task, task)
+        )
+        raise InputError(
+            f"the cohort '{cohort}' is not scored by the models of '{source}': its labels are "
+            f"{ours}, and theirs {theirs}. Give both one `task`, and name their classes alike."
+        )

@@ -18,10 +18,11 @@ from bagbench.tasks.linear import fit_floor
 
 COLUMNS = [
     *("baseline", "metric", "value", "low", "high"),
-    *("minus", "difference", "difference_low", "difference_high", "note"),
+    *("minus", "minus_value", "difference", "difference_low", "difference_high", "note"),
 ]
 _MILD = 3.0  # the inverse of a penalty that only steadies rare levels
 _WEIGHTS = (0, 0.25, 0.5, 0.75, 1)  # of the image beside the covariates
+_BAGS_PER_TERM = 5
 _SITE_FOLDS, _VALIDATES = 5, 0.2
 
 Fit = Callable[[pd.DataFrame, pd.DataFrame], Callable[[pd.DataFrame], Array]]
@@ -64,6 +65,8 @@ class Baselines:
             is_val = (own["part"] == "val").to_numpy()
             features = self._terms(known, own, training.get_group(fold))
             base, scores = task.outputs_in(own), task.outputs_in(run)
+            if is_val.sum() < _BAGS_PER_TERM * features.shape[1]:  # they would explain anything
+                features = np.column_stack([base, np.ones(len(own))])
             rest = scores - features @ np.linalg.lstsq(features[is_val], scores[is_val])[0]
             sums = [base + weight * rest for weight in _WEIGHTS]
             losses = [task.validation_loss(task.labels(own)[is_val], s[is_val]) for s in sums]
@@ -138,10 +141,9 @@ class Baselines:
             row = {"metric": metric, "value": own.value, "low": own.low, "high": own.high}
             for other, theirs in (others or {}).items():
                 ours = own if folds is None else self._resamples.of_bags(task, metric, shared)
-                gap = ours.minus(
-                    self._resamples.of_bags(task, metric, theirs[theirs["part"] == "test"])
-                )
-                row |= {"minus": other, "difference": gap["difference"]}
+                rival = self._resamples.of_bags(task, metric, theirs[theirs["part"] == "test"])
+                gap = ours.minus(rival)
+                row |= {"minus": other, "minus_value": rival.value, "difference": gap["difference"]}
                 row |= {"difference_low": gap["low"], "difference_high": gap["high"]}
             yield {"baseline": name, **row, "note": note}
 
@@ -166,9 +168,8 @@ def of_sites(
     source: str,
     answer: pd.DataFrame,
     means: pd.DataFrame,
-    floor: pd.DataFrame,
 ) -> Iterator[dict[str, Any]]:
-    """The site alone against the `answer`, and the `floor` in folds by site against its own."""
+    """The site alone against the `answer`, and the floor in folds by site against ours."""
     note, alone = f"{sites.nunique()} sites, from {source}", baselines.alone(sites.to_frame())
     if baselines.keeps_whole(sites):
         yield from baselines.rows("site", alone, note=note)
@@ -179,7 +180,7 @@ def of_sites(
         why = "no folds by site have every label on both sides"
         yield {"baseline": "floor_by_site", "metric": rows[0]["metric"], "note": why}
     else:
-        usual = {"floor": floor if len(floor) else baselines.floor(means)}
+        usual = {"floor": baselines.floor(means)}
         note = f"{folds['fold'].nunique()} folds by site"
         yield from baselines.rows(
             "floor_by_site", baselines.floor(means, folds), usual, folds, note

@@ -8,6 +8,8 @@ from bagbench.scoring.covariates import MISSING, is_measured, levels
 from bagbench.scoring.resamples import Resamples
 from bagbench.tasks import Task
 
+_FEWEST = 6  # of fewer values, the quartiles would be single patients' own
+
 
 def characteristics(
     task: Task, bags: pd.DataFrame, known: pd.DataFrame, cases: str
@@ -22,13 +24,15 @@ def characteristics(
         people = own.drop_duplicates("case_id")
         yield (cases.capitalize(), ""), str(len(people))
         if own is bags:
-            yield from (((name, ""), text) for name, text in task.outcome(task.labels(own)).items())
+            yield from (
+                ((name, ""), text) for name, text in task.outcome(task.labels(people)).items()
+            )
         for name, column in known.items():
             values = column[people.index]
             counts = levels(column)[people.index].value_counts(sort=False)
             if is_measured(column):
                 low, middle, high = values.quantile([0.25, 0.5, 0.75])
-                text = f"{middle:.4g} [{low:.4g}, {high:.4g}]" if values.count() else ""
+                text = f"{middle:.4g} [{low:.4g}, {high:.4g}]" if values.count() >= _FEWEST else ""
                 yield (str(name), "median [quartiles]"), text
                 counts = counts[[MISSING]]
             for level, count in counts.items():
@@ -48,7 +52,7 @@ def subgroups(
     rows = []
     for name, column in known.items():
         for level, own in tests.groupby(levels(column)[tests.index], observed=True):
-            for metric in dict.fromkeys([task.primary, *task.all_metrics]):
+            for metric in dict.fromkeys([task.primary, *task.metrics_of(tests)]):
                 found = resamples.of_bags(task, metric, own)
                 score = found.value, found.low, found.high
                 rows.append((name, level, metric, own["case_id"].nunique(), *score))

@@ -24,7 +24,7 @@ _AUROC = Metric("AUROC", auroc, chance=0.5)
 
 def by_patient(tests: pd.DataFrame) -> pd.DataFrame:
     """With `over`, how far a patient's risks lie above their threshold on average."""
-    patients = tests.assign(over=tests["risk"] - tests["threshold"]).groupby("case_id")
+    patients = tests.assign(over=tests["risk"] - tests.get("threshold", 0)).groupby("case_id")
     return patients.first().assign(over=patients["over"].mean())
 
 

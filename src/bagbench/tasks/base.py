@@ -108,9 +108,9 @@ class Task(ABC):
         }
         return cls(**values)
 
-    def codes_in(self, other: "Task") -> list[int] | None:
-        """The other task's code for each of these labels, or None if it asks something else."""
-        return list(range(len(self.names))) if other.kind == self.kind else None
+    def recoded(self, labels: Sequence[Any], other: "Task") -> list[Any] | None:
+        """These labels in the other task's terms, or None if that asks something else."""
+        return list(labels) if other.kind == self.kind else None
 
     @classmethod
     def of(cls, labels: Array) -> "Task":

@@ -63,10 +63,10 @@ class Classes(Task):
         count = len(np.unique(labels))
         return Classes(tuple(map(str, range(count)))) if count > 2 else TWO_CLASSES
 
-    def codes_in(self, other: Task) -> list[int] | None:
+    def recoded(self, labels: Sequence[Any], other: Task) -> list[Any] | None:
         """Classes are matched by their names, of which `Tumor` and `tumour` are one."""
         for key in (str, class_key) if other.kind == self.kind else ():
-            ours, theirs = (list(map(key, task.names)) for task in (self, other))
+            ours, theirs = [key(self.names[label]) for label in labels], list(map(key, other.names))
             if all(theirs.count(name) == 1 for name in ours):
                 return list(map(theirs.index, ours))
         return None

@@ -30,7 +30,11 @@ class Results:
     def __getitem__(self, name: str) -> pd.DataFrame:
         text = [*_TEXT, "predicted"] if self.task.has_classes else _TEXT
         table = read_csv(self._files[name], text)
-        if name == "predictions" and "threshold" not in table and "part" in table:
+        if (
+            name == "predictions"
+            and "threshold" not in table
+            and "val" in set(table.get("part", ()))
+        ):
             return with_thresholds(self.task, table, "youden")  # as older archives lack them
         return table
 

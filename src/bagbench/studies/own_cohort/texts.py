@@ -94,8 +94,8 @@ def site_warning(results: Results) -> str:
     if not (site and by_site):
         return ""
     chance = results.primary.chance or 0
-    floor = by_site["value"] - by_site["difference"]
-    falls = by_site["difference_high"] < 0 and by_site["value"] < floor - _MUCH * (floor - chance)
+    much = _MUCH * (by_site["minus_value"] - chance)
+    falls = by_site["difference_high"] < 0 and -by_site["difference"] > much
     rivals = site["difference_high"] >= 0 or pd.isna(by_site["value"])
     if falls or (site["low"] > chance and rivals):
         return f"The hospital may give the label away. {_on_sites(results)}"
@@ -107,8 +107,7 @@ def _on_sites(results: Results) -> str:
     first = _alone(f"The site alone ({site['note']}) has", site, results)
     if pd.isna(by_site["value"]):
         return f"{first} No folds by site could be scored, so site and label cannot be told apart."
-    floor = by_site["value"] - by_site["difference"]
-    after = with_interval(by_site, "value")
+    floor, after = by_site["minus_value"], with_interval(by_site, "value")
     return f"{first} In folds by site, the linear floor goes from {floor:.3f} to {after}."
 
 
@@ -143,7 +142,8 @@ def _beside_covariates(results: Results) -> str:
     gain = lead_in(both, "difference")
     if both["difference_low"] > 0:
         return f"{first} The image adds {gain} to them."
-    has_signal = results.answer[results.task.primary]["low"] > (results.primary.chance or 0)
+    lowest = min(alone["low"], results.answer[results.task.primary]["low"])
+    has_signal = lowest > (results.primary.chance or 0)
     repeats = ", so it may only repeat what they say" if has_signal else ""
     return f"{first} The image is not shown to add anything to them: its gain is {gain}{repeats}."
 
