@@ -227,3 +227,41 @@ def test_any_task_takes_its_labels_from_the_table():
     found = take(table, task="regression", columns={"label": "age"})
     assert list(labels(found).values()) == [33, 41, 52]
     assert len(take().slides) == 3  # and two of these ids are not taken for one patient's
+
+
+@pytest.mark.parametrize("column", ["patient_id", "id"])
+@pytest.mark.parametrize("is_dicom", [True, False])
+def test_a_patients_number_is_not_taken_for_anothers_series(column, is_dicom):
+    for patient, series in ((1, 2), (2, 3), (3, 5), (4, 9)):
+        if is_dicom:
+            write_dicom(f"in/{patient}/{series}", ct(), PatientID=str(patient))
+        else:
+            scans(f"{patient}/{series}")
+    found = take(f"{column},label\n1,0\n2,1\n4,1\n5,0", skip_missing_slides=True)
+    assert labels(found) == {"2": 0, "3": 1, "5": None, "9": 1}
+    assert labels(take("scan_id,label\n2,1\n3,0\n9,0")) == {"2": 1, "3": 0, "5": None, "9": 0}
+
+
+def test_the_column_decides_where_patients_and_series_fit_alike():
+    scans("1/2", "2/1")
+    assert labels(take("patient_id,label\n1,0\n2,1")) == {"1": 1, "2": 0}
+    assert labels(take("id,label\n1,0\n2,1")) == {"1": 0, "2": 1}
+
+
+def test_a_folder_for_each_class_is_no_patient():
+    scans("0/1", "1/2", "1/3")
+    assert labels(take("patient_id,label\n1,0\n2,1\n3,1")) == {"1": 0, "2": 1, "3": 1}
+
+
+def test_a_patients_mask_passes_over_their_localiser():
+    write_dicom("in/ann/axial", ct())
+    write_dicom("in/ann/scout", ct()[:1])
+    write_nifti("masks/ann.nii", mask(1))
+    assert labels(take(annotations="masks")) == {"axial": 1, "scout": None}
+
+
+def test_a_mask_fits_whatever_kind_of_image_its_scan_is_named_after():
+    scans("a_img", "b-t1c", "b-t2f")
+    write_nifti("in/a_seg.nii", mask())
+    write_nifti("in/b-seg.nii", mask(1))
+    assert labels(take(annotations="in", sequences=[])) == {"a_img": 0, "b-t1c": 1, "b-t2f": 1}

@@ -12,7 +12,7 @@ import numpy as np
 from bagbench.cohorts.inventory import Inventory, Slide
 from bagbench.cohorts.labels import Entry, Labels, read_labels, tables_at
 from bagbench.cohorts.own import own_inventory
-from bagbench.cohorts.patients import find_patients
+from bagbench.cohorts.patients import find_patients, patient_key
 from bagbench.cohorts.positive import with_positive
 from bagbench.cohorts.scans.files import (
     READING,
@@ -58,11 +58,11 @@ def scans_inventory(cohort: VolumesCohort, problems: list[str]) -> Inventory:
             f"{cohort.path}: there is no NIfTI file or DICOM series here. Check `path`."
         )
     slicing = _slicing(cohort, scans, sequences, problems)
-    labels, marks = _labels_and_marks(cohort, masks, scans, problems, warnings)
+    labels, marks = _labels_and_marks(cohort, masks, scans, slicing.modality, problems, warnings)
     faults = {
         name: f for name in scans if (f := _fault(cohort, scans[name], marks.get(name), slicing))
     }
-    labels = replace(labels, entries=list(_by_scan(labels.entries, scans, slicing)))
+    labels = replace(labels, entries=list(_by_scan(labels, scans, slicing.modality)))
     firsts = {name: [scan.files[0][0]] for name, scan in scans.items()}
     found = _with_patients(own_inventory(cohort, firsts, labels, problems), scans, warnings)
 
@@ -122,16 +122,17 @@ def _labels_and_marks(
     cohort: VolumesCohort,
     masks: Sequence[Listed],
     scans: Mapping[str, Found],
+    modality: str,
     problems: list[str],
     warnings: list[str],
 ) -> tuple[Labels, dict[str, Marks]]:
     """Slice labels may be in the label table itself, which then has several rows for a scan."""
     named, marks, is_of_slices = cohort.columns.named, dict[str, Marks](), False
     if _of_masks(cohort.annotations):
-        marks = read_masks(cohort, masks, scans, problems, warnings)
+        marks = read_masks(cohort, masks, scans, modality, problems, warnings)
     elif cohort.annotations:
         table, columns = find_slice_table(cohort.annotations, cohort)
-        marks = read_slice_table(cohort, table, columns, scans, warnings)
+        marks = read_slice_table(cohort, table, columns, scans, modality, warnings)
     elif len(cohort.label_tables) == 1:
         try:
             table, columns = find_slice_table(cohort.label_tables[0], cohort)
@@ -140,7 +141,7 @@ def _labels_and_marks(
                 raise
         else:
             if len({row.cell(columns[0]) for row in table.rows}) < len(table.rows):
-                marks = read_slice_table(cohort, table, columns, scans, warnings)
+                marks = read_slice_table(cohort, table, columns, scans, modality, warnings)
                 others = [name for at, name in enumerate(table.names) if at not in columns]
                 is_of_slices = "label" not in named and "label" not in others
                 is_of_slices &= cohort.kind.has_classes and "bag_label" not in others
@@ -207,20 +208,19 @@ def _fault(cohort: VolumesCohort, scan: Found, marks: Marks | None, slicing: Sli
     return marks.fault if marks else ""
 
 
-def _by_scan(
-    entries: Sequence[Entry], scans: Mapping[str, Found], slicing: Slicing
-) -> Iterator[Entry]:
-    """A patient's row is each of their scans'. Their localisers and other modalities take none."""
-    find = ScanFinder(scans)
-    owned = [(entry, find(entry.id)) for entry in entries]
-    are_patients = any(len(own) > 1 for _, own in owned)
-    for entry, own in owned:
-        fit = [s for s in own if not scans[s].is_localiser]
-        for name in [s for s in fit if scans[s].modality in (None, slicing.modality)] or own:
+def _by_scan(labels: Labels, scans: Mapping[str, Found], modality: str) -> Iterator[Entry]:
+    """A patient's row is each of their scans'."""
+    ids = {entry.id for entry in labels.entries}
+    find = ScanFinder(scans, modality, ids, "slide_id" not in labels.headers)
+    owned, taken = {name: find(name) for name in ids}, set(map(patient_key, scans))
+    are_patients = any(len(own) > 1 for own in owned.values())
+    for entry in labels.entries:
+        for name in owned[entry.id]:
             case = entry.id if are_patients and not scans[name].patient else ""
             yield replace(entry, id=name, case_id=entry.case_id or case)
-        if not own:
-            yield entry
+        if not owned[entry.id]:  # another patient's series may have the same number
+            is_taken = patient_key(entry.id) in taken
+            yield replace(entry, id=f"patient {entry.id}") if is_taken else entry
 
 
 def _with_patients(found: Inventory, scans: Mapping[str, Found], warnings: list[str]) -> Inventory:

@@ -3,11 +3,10 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -27,6 +26,7 @@ READING = 1  # the version of what is remembered of headers and masks; raise it 
 MASK = re.compile(r"(?i)((^|[-_. ])(mask|seg|segmentation|label|gt)s?)+$")
 _MASK_FOLDER = re.compile(r"(?i)(mask|seg|segmentation|label)s?(tr|ts)?")
 _SEQUENCE = re.compile(r"(?i)(?:^|[-_. ])(t1w?(?:ce?|gd|n)?|t2[wf]?|flair|adc|dwi|hbv|pd)$")
+_KIND = re.compile(rf"{_SEQUENCE.pattern}|[-_. ](ct|mri?|img|image)$")
 _NUMBERED = re.compile(r"\d.*_(000\d)$")  # as nnU-Net names a case's sequences
 
 Parts = tuple[str, ...]
@@ -36,9 +36,7 @@ Parts = tuple[str, ...]
 class Found:
     parts: Parts  # its folders from the cohort's own on, and then its name
     files: Sequence[Sequence[Source]]  # for each of its sequences
-    states: Sequence[
-        str
-    ]  # of those; each changes with a file, or for a zip with a member's content
+    states: Sequence[str]  # likewise; each changes with its files
     slices: int = 0
     is_reversed: bool = False  # whether it is stored from head to foot
     patient: str = ""
@@ -115,31 +113,59 @@ def find_scans(
 
 
 class ScanFinder:
-    """The scans that a table or a mask means: by id, or else by path, folder or patient."""
+    """The scans that a table's rows or masks mean: by id, path, folder or patient.
 
-    def __init__(self, scans: Mapping[str, Found]) -> None:
-        self._match, self._owned = (
-            IdMatcher(scans),
-            [defaultdict[str, list[str]](list) for _ in range(3)],
-        )
+    Patients and series may both be numbered, so a number is read only in the way that fits most of
+    all that is `written`. Localisers and other modalities count only where there is nothing else.
+    """
+
+    def __init__(
+        self,
+        scans: Mapping[str, Found],
+        modality: str,
+        written: Collection[str],
+        of_patients: bool = False,
+    ) -> None:
+        self._scans, self._modality, self._match = scans, modality, IdMatcher(scans)
+        self._owned = [defaultdict[str, list[str]](list) for _ in range(3)]
         for name, scan in scans.items():
-            own = [*endings(scan.parts), *endings(without(scan.parts, _SEQUENCE))]
-            for owned, keys in zip(
-                self._owned, (own, scan.parts[:-1], [scan.patient]), strict=True
-            ):
+            paths = [*endings(scan.parts), *endings(without(scan.parts, _KIND))]
+            ways = paths, scan.parts[:-1], [scan.patient]
+            for owned, keys in zip(self._owned, ways, strict=True):
                 for key in dict.fromkeys(map(patient_key, filter(None, keys))):
                     owned[key].append(name)
+        self._ways = sorted(
+            range(len(self._owned))[:: -1 if of_patients else 1],
+            key=lambda way: -sum(bool(self._find(one, way)) for one in written),
+        )
 
     def __call__(self, written: str) -> list[str]:
-        keys = endings(parts_of(PurePosixPath(written.replace("\\", "/"))))
-        for key in [written, *keys]:
+        is_number = patient_key(_keys(written)[-1]).isdigit()
+        found = (self._find(written, way) for way in self._ways[: 1 if is_number else None])
+        return next(filter(None, found), [])
+
+    def are_one_scan(self, names: Sequence[str]) -> bool:
+        """Whether they differ in no more than their sequence."""
+        return len({without(self._scans[name].parts, _SEQUENCE) for name in names}) == 1
+
+    def _find(self, written: str, way: int) -> list[str]:
+        keys = _keys(written)
+        for key in [written, *keys] if way == 0 else ():
             if name := self._match(key.replace("/", "_")):
                 return [name]
-        for owned, key in product(self._owned, keys):
-            own = owned.get(patient_key(key), [])
+        for key in keys:
+            own = self._owned[way].get(patient_key(key), [])
+            own = [name for name in own if self._is_wanted(self._scans[name])] or own
             if len(own) == 1 or (own and key == keys[0]):  # part of a path must not fit many
                 return list(own)
         return []
+
+    def _is_wanted(self, scan: Found) -> bool:
+        return not scan.is_localiser and scan.modality in (None, self._modality)
+
+
+def _keys(written: str) -> list[str]:
+    return endings(parts_of(PurePosixPath(written.replace("\\", "/"))))
 
 
 def endings(parts: Parts) -> list[str]:

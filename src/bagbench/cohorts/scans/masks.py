@@ -1,7 +1,7 @@
 """Which slices of a scan are positive, by its mask."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,16 +34,18 @@ def read_masks(
     cohort: VolumesCohort,
     masks: Sequence[Listed],
     scans: Mapping[str, Found],
+    modality: str,
     problems: list[str],
     warnings: list[str],
 ) -> dict[str, Marks]:
     """A mask is named after its scan, or lies in a folder that is."""
-    find, matched, strangers = ScanFinder(scans), defaultdict(list), []
-    for mask in masks:
-        parts = without(parts_of(mask.name), MASK)
-        named = (find("/".join(parts[:end])) for end in range(len(parts), 1, -1))
-        if len(own := next(filter(None, named), find(parts[-1]) if parts else [])) == 1:
-            matched[own[0]].append(mask)
+    paths = {mask: list(_names_of(mask)) for mask in masks}
+    find = ScanFinder(scans, modality, [path for own in paths.values() for path in own])
+    matched, strangers = defaultdict[str, list[Listed]](list), list[str]()
+    for mask, written in paths.items():
+        if find.are_one_scan(own := next(filter(None, map(find, written)), list[str]())):
+            for name in own:
+                matched[name].append(mask)
         else:
             strangers.append(str(mask.source))
     if not matched:
@@ -70,6 +72,13 @@ def read_masks(
             "`lesion_values: [2]`, or take all but 0 with `lesion_values: any`."
         )
     return found
+
+
+def _names_of(mask: Listed) -> Iterator[str]:
+    """What its scan may be called, the likeliest first."""
+    parts = without(parts_of(mask.name), MASK)
+    yield from ("/".join(parts[:end]) for end in range(len(parts), 1, -1))
+    yield from parts[-1:]
 
 
 def lesion_in(values: Array, wanted: LesionValues) -> Array:

@@ -49,10 +49,11 @@ def read_slice_table(
     table: Table,
     columns: Columns,
     scans: Mapping[str, Found],
+    modality: str,
     warnings: list[str],
 ) -> dict[str, Marks]:
     """A table of positive slices alone says that its scans' other slices are negative."""
-    (scan, position, label), find = columns, ScanFinder(scans)
+    scan, position, label = columns
     filled = [row for row in table.rows if label_in(row.cell(label))]
     written = {row.cell(label): f"row {row.number}" for row in reversed(filled)}
     is_binary = 1 <= len(set(map(class_key, written))) <= 2
@@ -63,7 +64,9 @@ def read_slice_table(
             f"{table.name}: the slices' labels are {labels}. Write 1 for a positive slice, and 0 "
             "for a negative one."
         )
-    owners = {name: find(name) for name in dict.fromkeys(row.cell(scan) for row in filled)}
+    ids = dict.fromkeys(row.cell(scan) for row in filled)
+    find = ScanFinder(scans, modality, ids, is_of_patients(table.names[scan]))
+    owners = {name: find(name) for name in ids}
     if strangers := [repr(name) for name, own in owners.items() if len(own) != 1]:
         text = f"{table.name}: these name no one scan: {some(strangers)}."
         if len(strangers) == len(owners):
