@@ -265,3 +265,19 @@ def test_a_mask_fits_whatever_kind_of_image_its_scan_is_named_after():
     write_nifti("in/a_seg.nii", mask())
     write_nifti("in/b-seg.nii", mask(1))
     assert labels(take(annotations="in", sequences=[])) == {"a_img": 0, "b-t1c": 1, "b-t2f": 1}
+
+
+def test_slices_are_labelled_by_dicoms_positions_without_a_question():
+    rows = ["Image,SeriesInstanceUID,ImagePositionPatient,any,epidural"]
+    for series in ("1.2.5", "1.2.6"):
+        write_dicom(f"in/{series}", ct(), placing={"flips": (-1, 1, 1)})
+        for z in (3, 0, 5, 1, 2, 4):
+            place, label = ["-125", "0", f"{5 * z - 7.5}"], int((series, z) == ("1.2.6", 1))
+            rows.append(f'ID_{len(rows)},{series},"{place}",{label},0')
+    columns = {"instance_label": "any"}
+    for named in (columns, columns | {"label": "any"}):
+        found = take("\n".join(rows), columns=named)
+        assert labels(found) == {"1.2.5": 0, "1.2.6": 1}
+        assert found.scans.marks["1.2.6"].labels == [0, 1, 0, 0, 0, 0]
+    assert list(take("\n".join(rows[:-1]), columns=columns).scans.faults) == ["1.2.6"]
+    assert labels(take("SeriesInstanceUID,label\n1.2.5,1\n1.2.6,0")) == {"1.2.5": 1, "1.2.6": 0}

@@ -289,3 +289,30 @@ def test_a_malformed_split_is_refused(held, message):
     with pytest.raises(InputError, match=f"a.pth: .*{message}"):
         list(read_scans(["a.pth"]))
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        {"ImagePositionPatient": [str(["-125", "3", f"{5 * z - 7.5}"]) for z in SLICES]},
+        {"ImagePositionPatient": [f"-125\\3\\{5 * z}" for z in SLICES]},
+        {"ImagePositionPatient_1": SLICES * -0.3, "ImagePositionPatient_2": SLICES * 5.1},
+        {"ImagePositionPatient2": 3.5, "ImagePositionPatient3": SLICES * 5.1},
+    ],
+)
+def test_a_table_of_dicom_headers_has_a_bag_for_each_series(read, places):
+    images = dict.fromkeys(["Image", "SOPInstanceUID"], tuple(f"ID_{n}" for n in range(72)))
+    series = {"SeriesInstanceUID": [f"s{scan:02}" for scan in SCANS], "InstanceNumber": 9 - SLICES}
+    found, bags = read(save(without=["bag_id"], **images, **series, **places))
+    assert (found.features, found.of_scans, len(bags)) == (("f1", "f2"), True, 12)
+    assert bags["s01"].features[:, 0].tolist() == [100.5 + index for index in range(6)]
+
+
+@pytest.mark.parametrize("row", ["Total,36,9.5,7.5", ",Grand Total,9.5,7.5"])
+def test_a_total_is_no_bag_unless_other_rows_have_its_name(read, row):
+    text = Path(save()).read_text()
+    Path("t.csv").write_text(f"{text}{row}\n")
+    found, bags = read()
+    assert (len(bags), found.warnings[0][-31:]) == (12, " row 74 is left out as a total.")
+    Path("t.csv").write_text(f"{text}Total,1,9.5,7.5\nTotal,1,8.5,6.5\n")
+    assert len(read()[1]["Total"].features) == 2

@@ -11,8 +11,9 @@ from bagbench.io.errors import suggest
 from bagbench.io.text import fold
 
 ID_COLUMNS = (
-    *("slide_id", "bag_id", "bag_name", "slide", "slide_name", "bag", "image_id", "image"),
-    *("file_name", "file", "id", "tile", "patch"),
+    *("slide_id", "bag_id", "bag_name", "slide", "slide_name", "bag"),
+    *("scan_id", "volume_id", "series_id", "series_uid", "series_instance_uid"),
+    *("study_instance_uid", "image_id", "image", "file_name", "file", "id", "tile", "patch"),
 )
 LABEL_COLUMNS = ("label", "labels", "bag_label", "slide_label", "type", "class", "diagnosis")
 FOLD_COLUMN = re.compile(r"fold_?\d+")

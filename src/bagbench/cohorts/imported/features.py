@@ -23,9 +23,11 @@ _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
 _DOCUMENTED = ("", "instance_id", "instance_label", "patch_label", "mpp", "split", "part", "fold")
 _THINGS = "instance|patch|tile|slide|bag|image|file|cell|object|sample|roi|region"
 _BY_NAME = {
-    "a row number": r"unnamed_?\d+(_\d+)?|(index_)?level_\d+|index|idx|row_?(no|num|number|names)",
+    "a row number": r"unnamed_?\d+(_\d+)?|(index_)?level_\d+|index|idx|row_?(no|num|number|names)"
+    r"|instance_?number",
     "an id": rf"(({_THINGS})_?)?(id|idx|index|u?uid)|({_THINGS})_?name"
-    "|instance|patch|tile|slide|bag|image|file_?name",
+    "|instance|patch|tile|slide|bag|image|file_?name|(sop|series|study)_?instance_?uid",
+    "a coordinate": r"(image_?position_?patient|ipp)_?[0-3xyz]?",
     "a label": r"(.+_)?(labels?|target)(_.+)?|y_?true|fold_?\d+|" + "|".join(LABEL_COLUMNS),
     "another model's output": r"(.+_)?pred(ictions?|icted)?(_.+)?"
     r"|(cnn|model|classifier)_(prob|proba|probability|score|logit|output)s?",

@@ -14,11 +14,13 @@ from bagbench.io.errors import InputError, some
 from bagbench.io.text import is_empty, parse_number
 from bagbench.tasks.names import class_key, positive_of
 
+SLICE_NUMBER = re.compile(r"slice_?(no|nr|num|number|idx|index)?")
+HEIGHT = re.compile(r"(image_?position_?patient|ipp)_?[23z]?")  # DICOM's, in mm towards the head
 POSITION = re.compile(
-    r"(slice|slice_?(no|nr|num|number|idx|index|loc|location)|(slice_?)?pos(ition)?)(_?mm)?"
-    rf"|(({PLACE}|slice|image|patient|ipp)_?)*z0?(_?({PLACE}|mm))*|(image_?position_?patient|ipp)_?2"
+    rf"{HEIGHT.pattern}|({SLICE_NUMBER.pattern}|slice_?loc(ation)?|(slice_?)?pos(ition)?)(_?mm)?"
+    rf"|(({PLACE}|slice|image|patient|ipp)_?)*z0?(_?({PLACE}|mm))*"
 )
-_LABEL = re.compile(r"(instance|inst|patch|slice|tile)_?labels?")
+INSTANCE_LABEL = re.compile(r"(instance|inst|patch|slice|tile)_?labels?")
 _LONGEST_GAP = 1000  # slices
 
 
@@ -31,7 +33,7 @@ def find_slices(
     """
     found = {}
     for column in named or usual:
-        places = np.array([parse_number(str(cell)) for cell in cells(column)], float)
+        places = np.array([place_in(str(cell)) for cell in cells(column)], float)
         known = np.isfinite(places)
         slices = len(np.unique(np.c_[bags, places][known], axis=0))
         if not named and (slices <= bags.max() + 1 or 2 * slices < known.sum()):
@@ -44,6 +46,12 @@ def find_slices(
         found[column] = places
     _ask(table, {c: np.lexsort((places, bags)) for c, places in found.items()}, "position")
     return {column: _numbers(found[column], bags) for column in list(found)[:1]}
+
+
+def place_in(cell: str) -> float | None:
+    """A number, or the last of DICOM's three, as in `['-125', '-18', '69.9']`."""
+    parts = re.findall(r"[^][()'\",;\\\s]+", cell)
+    return parse_number(parts[2] if len(parts) == 3 else cell)
 
 
 def _numbers(places: NDArray[Any], bags: NDArray[Any]) -> NDArray[np.int64]:
@@ -64,7 +72,9 @@ def find_instance_labels(
 ) -> Mapping[int, NDArray[np.float64]]:
     """Their column, if there is one, with 1 for a positive row, 0, or NaN where it is empty."""
     named, ignored = (listed(table, settings, key) for key in ("instance_label", "ignore"))
-    usual = [c for c, name in enumerate(table.names) if _LABEL.fullmatch(name) and c not in ignored]
+    usual = [
+        c for c, n in enumerate(table.names) if INSTANCE_LABEL.fullmatch(n) and c not in ignored
+    ]
     found = {}
     for column in named or usual:
         texts = list(map(str, cells(column)))

@@ -61,8 +61,9 @@ from bagbench.tasks import Task
 from bagbench.wsi.faults import BadSlideError, system_faults
 
 _HEADLESS = ["the first column", "the second column"]
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 _LISTED = 30  # columns, or runs of them; `check` gives all the features
-_VERSION = 4  # of what is remembered; raise it when the reading changes
+_VERSION = 5  # of what is remembered; raise it when the reading changes
 
 Numbers = Callable[[Sequence[int]], list[NDArray[Any]]]
 """For each of some columns, its (T, 1) numbers, or (T, M) if its cells are lists."""
@@ -156,12 +157,14 @@ class InstanceTable:
 
     def _read(self, with_features: bool) -> tuple[Facts, dict[str, Any]]:
         is_parquet = file_of(self._path).suffix.lower() == ".parquet"
-        table, numbers, cells = self._open_parquet() if is_parquet else self._open_text()
+        warnings: list[str] = []
+        table, numbers, cells = self._open_parquet() if is_parquet else self._open_text(warnings)
         settings = self._columns
         keys = ("position", "instance_label", "features", "ignore")
         place, label, chosen, ignored = (listed(table, settings, key) for key in keys)
         where, entries = self._entries(table, [*place, *label])
         facts, ids = Facts.of(table, where, entries), [entry.id for entry in entries]
+        facts.warnings += warnings
         labelled = find_instance_labels(table, settings, cells, facts.warnings)
         described = bag_columns(table, settings, cells, ids)
         facts.columns = {table.names[column]: held for column, held in described.items() if held}
@@ -293,7 +296,7 @@ class InstanceTable:
         known = [text for text in texts if match(text) and parse_number(text) is None]
         return len(known) > len(texts) / 2
 
-    def _open_text(self) -> tuple[Table, Numbers, Cells]:
+    def _open_text(self, warnings: list[str]) -> tuple[Table, Numbers, Cells]:
         sheets = {title: rows for title, rows in titled_sheets(self._path) if rows}
         headed = [
             t for t, rows in sheets.items() if any(self._is_header(r.cells) for r in rows[:50])
@@ -318,6 +321,9 @@ class InstanceTable:
                 break
         else:
             raise self._no_layout()
+        if _ends_in_total(table.rows):
+            warnings.append(f"{table.name}: row {table.rows[-1].number} is left out as a total.")
+            table = replace(table, rows=table.rows[:-1])
         return (
             table,
             lambda columns: list(text_numbers(table, columns).T[:, :, None]),
@@ -381,6 +387,14 @@ class InstanceTable:
             "and the features; a CSV file with no header has them in that order. "
             "`columns.slide_id` names another column as the bag's."
         )
+
+
+def _ends_in_total(rows: Sequence[Row]) -> bool:
+    """The word is a bag's id or a value if another row has it too."""
+    return any(
+        _TOTAL.fullmatch(cell) and all(row.cell(column) != cell for row in rows[:-1])
+        for column, cell in enumerate(rows[-1].cells if len(rows) > 1 else ())
+    )
 
 
 def _bags(facts: Facts, arrays: Mapping[str, Any], values: NDArray[Any]) -> dict[str, Imported]:

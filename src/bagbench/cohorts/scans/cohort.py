@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from bagbench.cohorts.columns import column_named
 from bagbench.cohorts.inventory import Inventory, Slide
-from bagbench.cohorts.labels import Entry, Labels, read_labels, tables_at
+from bagbench.cohorts.labels import Entry, Labels, read_labels
 from bagbench.cohorts.own import own_inventory
 from bagbench.cohorts.patients import find_patients, patient_key
 from bagbench.cohorts.positive import with_positive
@@ -24,8 +25,8 @@ from bagbench.cohorts.scans.files import (
     list_all,
 )
 from bagbench.cohorts.scans.masks import Marks, read_masks
-from bagbench.cohorts.scans.slice_table import SCAN_COLUMNS, find_slice_table, read_slice_table
-from bagbench.cohorts.sheet import file_of, find_column, find_table
+from bagbench.cohorts.scans.slice_table import find_slice_table, read_slice_table
+from bagbench.cohorts.sheet import file_of
 from bagbench.cohorts.tiles.listing import Listed
 from bagbench.config.cohorts import VolumesCohort
 from bagbench.io.errors import InputError, some
@@ -142,18 +143,12 @@ def _labels_and_marks(
         else:
             if len({row.cell(columns[0]) for row in table.rows}) < len(table.rows):
                 marks = read_slice_table(cohort, table, columns, scans, modality, warnings)
-                others = [name for at, name in enumerate(table.names) if at not in columns]
-                is_of_slices = "label" not in named and "label" not in others
-                is_of_slices &= cohort.kind.has_classes and "bag_label" not in others
-                named = named | ({"label": table.header[columns[2]]} if is_of_slices else {})
+                own_labels = [named["label"]] if "label" in named else ["label", "bag_label"]
+                of_scans = {at for name in own_labels for at in column_named(table.names, name)}
+                if is_of_slices := cohort.kind.has_classes and of_scans <= {columns[2]}:
+                    named = {"label": table.header[columns[2]]} | named
     if not cohort.labels:
         return Labels(), marks
-    for path in tables_at(cohort.label_tables):
-        with suppress(InputError):
-            table = find_table(path, [lambda n: find_column(n, SCAN_COLUMNS) is not None], "")
-            if "slide_id" not in table.names:
-                column = table.header[find_column(table.names, SCAN_COLUMNS) or 0]
-                named = {"slide_id": column} | named
     labels = read_labels(cohort.label_tables, own := list[str](), named, cohort.kind.roles)
     # Regions have their own labels, so a table may be there for its other columns alone.
     problems += [p for p in own if not (cohort.region and "no column is named `label`" in p)]

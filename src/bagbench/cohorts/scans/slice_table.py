@@ -1,22 +1,23 @@
 """Which slices of a scan are positive, by a table with a row for each."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from bagbench.cohorts.columns import ID_COLUMNS, LABEL_COLUMNS, column_named, is_of_patients
+from bagbench.cohorts.imported.slices import HEIGHT, INSTANCE_LABEL, SLICE_NUMBER, place_in
 from bagbench.cohorts.scans.files import Found, ScanFinder
 from bagbench.cohorts.scans.masks import Marks
 from bagbench.cohorts.sheet import Row, Table, file_of, find_column, find_table
 from bagbench.config.cohorts import VolumesCohort
 from bagbench.io.errors import InputError, some
 from bagbench.io.sources import Source
-from bagbench.io.text import label_in, parse_number
+from bagbench.io.text import label_in
 from bagbench.tasks.base import LabelSpec
 from bagbench.tasks.names import class_key, positive_of, sort_into_classes
 
-SCAN_COLUMNS = ("scan_id", "scan", "volume_id", "volume", "series_id", "series")
-_POSITIONS = ("slice", "slice_index", "slice_idx", "slice_number", "slice_no", "position", "z")
-_LABELS = ("instance_label", "slice_label", *LABEL_COLUMNS[:2])
+_POSITIONS = (SLICE_NUMBER, re.compile("position|z"), HEIGHT)  # the likeliest first
 
 Columns = tuple[int, int, int]  # of the scan, the slice and its label
 
@@ -29,10 +30,12 @@ def find_slice_table(path: str, cohort: VolumesCohort) -> tuple[Table, Columns]:
             )
 
         given, patients = cohort.columns, list(filter(is_of_patients, names))
-        scan = find(given.slide_id, [*SCAN_COLUMNS, *ID_COLUMNS, *patients])
-        position = find(given.position, () if given.position else _POSITIONS)
-        others = [name for at, name in enumerate(names) if name and at not in (scan, position)]
-        usual = others if len(others) == 1 else _LABELS
+        scan = find(given.slide_id, [*ID_COLUMNS, *patients])
+        usual = [n for form in _POSITIONS for n in filter(form.fullmatch, sorted(names)[::-1])]
+        position = find(given.position, () if given.position else usual)
+        usual = [name for at, name in enumerate(names) if name and at not in (scan, position)]
+        if len(usual) > 1:
+            usual = [*filter(INSTANCE_LABEL.fullmatch, usual), *LABEL_COLUMNS[:2]]
         return [scan, position, find(given.instance_label, () if given.instance_label else usual)]
 
     wanted = (
@@ -72,14 +75,18 @@ def read_slice_table(
         if len(strangers) == len(owners):
             raise InputError(f"{text} Use the scans' ids, such as {some(list(scans), 3)}.")
         warnings.append(text)
-    rows = defaultdict[str, dict[int, int]](dict)
+    rows = defaultdict[str, dict[float, int]](dict)
+    by_height = bool(HEIGHT.fullmatch(table.names[position])) and cohort.plane == "axial"
     for row in (row for row in filled if len(owners[row.cell(scan)]) == 1):
-        number, own = _number(table, row, position), rows[owners[row.cell(scan)][0]]
+        number, own = _number(table, row, position, by_height), rows[owners[row.cell(scan)][0]]
         if own.setdefault(number, value := classes.index[row.cell(label)]) != value:
             raise InputError(
                 f"{table.name}, row {row.number}: an earlier row gives this slice another label. "
                 "Keep one."
             )
+    if by_height:
+        rows |= {s: {at: own[z] for at, z in enumerate(sorted(own))} for s, own in rows.items()}
+        cohort = cohort.model_copy(update={"first_slice": 0, "slice_order": "foot_to_head"})
     sound = {name: own for name, own in rows.items() if not scans[name].fault}
     first, source = _first(cohort, table, sound, scans), Source(str(file_of(table.name)))
     if not cohort.slice_order and any(scans[s].is_reversed or scans[s].modality for s in sound):
@@ -88,7 +95,7 @@ def read_slice_table(
             "`slice_order` to `foot_to_head`, `head_to_foot` or `stored`, which is the order of a "
             "NIfTI file's array or of DICOM's instance numbers."
         )
-    found, lists_all = {}, 0 in classes.index.values() or len(filled) < len(table.rows)
+    found, lists_all = {}, by_height or 0 in classes.index.values() or len(filled) < len(table.rows)
     for name, own in rows.items():
         numbers = range(first, first + scans[name].slices)
         if own.keys() - set(numbers) or (lists_all and len(own) < len(numbers)):
@@ -104,8 +111,10 @@ def read_slice_table(
     return found
 
 
-def _number(table: Table, row: Row, column: int) -> int:
-    number = parse_number(row.cell(column))
+def _number(table: Table, row: Row, column: int, is_height: bool) -> float:
+    number = place_in(row.cell(column))
+    if number is not None and is_height and math.isfinite(number):
+        return number
     if number is None or number < 0 or not number.is_integer():
         raise InputError(
             f"{table.name}, row {row.number}: '{row.cell(column)}' is no slice's number. Count "
@@ -117,7 +126,7 @@ def _number(table: Table, row: Row, column: int) -> int:
 def _first(
     cohort: VolumesCohort,
     table: Table,
-    rows: Mapping[str, Mapping[int, int]],
+    rows: Mapping[str, Mapping[float, int]],
     scans: Mapping[str, Found],
 ) -> int:
     """The number of a scan's first slice. Most scans' rows must show it, where any do."""
