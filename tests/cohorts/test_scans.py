@@ -281,3 +281,14 @@ def test_slices_are_labelled_by_dicoms_positions_without_a_question():
         assert found.scans.marks["1.2.6"].labels == [0, 1, 0, 0, 0, 0]
     assert list(take("\n".join(rows[:-1]), columns=columns).scans.faults) == ["1.2.6"]
     assert labels(take("SeriesInstanceUID,label\n1.2.5,1\n1.2.6,0")) == {"1.2.5": 1, "1.2.6": 0}
+
+
+def test_a_series_that_spans_folders_is_no_two_scans():
+    files = write_dicom("in/first", ct(), PatientID="P")
+    Path("in/second").mkdir()
+    for file in files[3:]:
+        file.rename(f"in/second/{file.name}")
+    for echo in ("early", "late"):
+        write_dicom(f"in/{echo}", ct(), PatientID="Q")
+    causes = {name: cause_of(fault) for name, fault in take().scans.faults.items()}
+    assert causes == dict.fromkeys(["first", "second"], "has a missing slice")

@@ -225,6 +225,20 @@ def test_values_tell_ct_from_mri_or_leave_it_open():
         pixels(BRAIN, write_nifti("b.nii", ct() + 1024))
 
 
+def test_ct_that_lost_its_rescaling_is_bad_in_dicom_and_with_padding():
+    padded = np.where(np.arange(32) < 4, -2000, ct() + 1024).astype(np.int16)
+    for files in (write_dicom("s", ct() + 1024), [write_nifti("a.nii", padded)]):
+        with pytest.raises(BadSlideError, match="not in Hounsfield units"):
+            pixels(BRAIN, *files)
+
+
+def test_a_page_without_a_position_is_left_out_of_its_series():
+    write_image("page.dcm", ct()[0])
+    assert np.array_equal(voxels("page.dcm", *write_dicom("s", ct())), ct())
+    with pytest.raises(BadSlideError, match="states no position"):
+        voxels(*write_dicom("none", ct(), ImagePositionPatient=None))
+
+
 def test_the_real_ct_series_is_in_order_and_in_hounsfield_units(real_data):
     scans, _ = find_scans(list_all(str(real_data / "ct"), "path"), None, "axial", [])
     files = {file.member: file for file in scans["P002"].files[0]}

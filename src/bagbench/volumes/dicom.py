@@ -73,12 +73,14 @@ def stack(frames: Sequence[Frame], opener: Opener) -> Scan:
     images = [frame for frame in frames if not frame.is_localiser]
     if len(images) < 2:
         raise LocaliserError
+    placed = [(frame, frame.geometry) for frame in images if frame.geometry is not None]
+    lacking = [frame.file for frame in images if frame.geometry is None]
+    if len(placed) < 2 or len(lacking) > _MOST_STRAYS:
+        raise BadSlideError(f"{name_of(lacking[0])} states no position. Export it again.")
     planes = defaultdict[int, list[Frame]](list)
     firsts: list[Array] = []
-    for frame in images:
-        if frame.geometry is None:
-            raise BadSlideError(f"{name_of(frame.file)} states no position. Export it again.")
-        own = np.append(frame.geometry[1:], frame.size)
+    for frame, place in placed:
+        own = np.append(place[1:], frame.size)
         at = next((at for at, f in enumerate(firsts) if np.abs(f - own).max() < 0.01), len(firsts))
         if at == len(firsts):
             firsts.append(own)

@@ -106,18 +106,17 @@ def modality_of(values: Array) -> str | None:
     inner = values[values > values.min()]
     if ((values > -1100) & (values < -850)).mean() > 0.01 and (inner < -1300).mean() < 0.02:
         return "ct"
-    if np.percentile(values, 1) < -20:
-        return None
     body = values[values > 200]
-    is_offset = body.size > 0.05 * values.size and ((body > 880) & (body < 1130)).mean() > 0.5
-    return NOT_HOUNSFIELD if is_offset else "mri"
+    if body.size > 0.05 * values.size and ((body > 880) & (body < 1130)).mean() > 0.5:
+        return NOT_HOUNSFIELD
+    return None if np.percentile(values, 1) < -20 else "mri"
 
 
 def _bears_out(scan: Scan, values: Array, modality: str, is_stated: bool) -> bool:
-    looks = scan.modality or modality_of(values)
+    looks = modality_of(values)
     if modality == "ct" and looks == NOT_HOUNSFIELD:
         raise BadSlideError("its values are not in Hounsfield units. Export it with its rescaling.")
-    agrees = (looks == "ct") == (modality == "ct")
+    agrees = ((scan.modality or looks) == "ct") == (modality == "ct")
     if not agrees and (scan.modality or not is_stated):
         raise BadSlideError(
             f"it seems to be of another modality than {modality.upper()}. Leave it out, or if it "

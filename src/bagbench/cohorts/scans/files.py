@@ -21,7 +21,7 @@ from bagbench.volumes.scan import LocaliserError, Scan
 from bagbench.volumes.slices import NIFTI
 from bagbench.wsi.faults import BadSlideError
 
-READING = 1  # the version of what is remembered of headers and masks; raise it when that changes
+READING = 2  # the version of what is remembered of headers and masks; raise it when that changes
 
 MASK = re.compile(r"(?i)((^|[-_. ])(mask|seg|segmentation|label|gt)s?)+$")
 _MASK_FOLDER = re.compile(r"(?i)(mask|seg|segmentation|label)s?(tr|ts)?")
@@ -43,6 +43,7 @@ class Found:
     modality: str | None = None  # as DICOM states it
     fault: str = ""
     is_localiser: bool = False
+    stack: Sequence[str] = ()  # digests of its DICOM series, and of its slices' places in that
 
 
 def list_all(root: str, setting: str) -> list[Listed]:
@@ -100,6 +101,7 @@ def find_scans(
                 folders[file.source.member and file.source.path, file.name.parent].append(file)
         for listed in folders.values():
             found += _series_in(sorted(listed, key=lambda file: file.name), plane, opener)
+    found = list(_unless_divided(found))
     if sequences is None:
         sequences = _sequences_among(found, problems)
     if sequences:
@@ -197,7 +199,7 @@ def _series_in(files: Sequence[Listed], plane: str, opener: Opener) -> Iterator[
     for facts in series:
         own = [files[at] for at in facts.pop("files")]
         parts = parts_of(own[0].name)
-        state = hashlib.sha256(ascii([file.checksum for file in own]).encode()).hexdigest()
+        state = _digest([file.checksum for file in own])
         has_folder = len(series) == 1 and len(parts) > 1 and (len(own) > 1 or len(parts) > 2)
         sources = [[file.source for file in own]]
         yield Found(parts[:-1] if has_folder else parts, sources, [state], **facts)
@@ -214,9 +216,13 @@ def _series_facts(files: Sequence[Source], plane: str, opener: Opener) -> list[d
         except BadSlideError as error:
             damaged.append({"files": [places[file]], **_fault(error)})
     found = []
-    for (_, patient), frames in series.items():
+    for (uid, patient), frames in series.items():
         own = sorted({places[frame.file] for frame in frames})
         facts: dict[str, Any] = {"files": own, "patient": patient, "modality": frames[0].modality}
+        placed = [frame.geometry for frame in frames if frame.geometry is not None]
+        if patient and uid and placed:
+            kind = uid, patient, frames[0].size, (placed[0][1:].round(2) + 0).tolist()
+            facts["stack"] = _digest(kind), _digest(sorted(p[0].tolist() for p in placed))
         try:
             found.append(facts | _facts(stack(frames, opener), plane))
         except BadSlideError as error:
@@ -226,6 +232,20 @@ def _series_facts(files: Sequence[Source], plane: str, opener: Opener) -> list[d
     if damaged and len(found) == 1:
         return [damaged[0] | found[0] | {"fault": damaged[0]["fault"], "is_localiser": False}]
     return found + (damaged if found else damaged[:1])
+
+
+def _unless_divided(scans: Sequence[Found]) -> Iterator[Found]:
+    """Some exports fill each folder up to a count. Volumes in the same place are no such parts."""
+    parts = defaultdict[str, set[str]](set)
+    for series, places in (scan.stack for scan in scans if scan.stack):
+        parts[series].add(places)
+    fault = "it has a missing slice, as its series goes on in another folder. Join the folders."
+    for scan in scans:
+        yield replace(scan, fault=fault) if scan.stack and len(parts[scan.stack[0]]) > 1 else scan
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def _sequences_among(scans: Sequence[Found], problems: list[str]) -> list[str]:
