@@ -292,3 +292,10 @@ def test_a_series_that_spans_folders_is_no_two_scans():
         write_dicom(f"in/{echo}", ct(), PatientID="Q")
     causes = {name: cause_of(fault) for name, fault in take().scans.faults.items()}
     assert causes == dict.fromkeys(["first", "second"], "has a missing slice")
+
+
+def test_a_scans_label_on_each_of_its_rows_labels_no_slices():
+    scans("a", "b")
+    rows = [f"{s},{z},{int(s == 'a')}" for s in "ab" for z in range(6)]
+    found = take("\n".join(["scan,slice,label", *rows]))
+    assert (labels(found), found.scans.marks) == ({"a": 1, "b": 0}, {})

@@ -180,7 +180,8 @@ def test_slices_are_scored_and_correcting_one_trains_nothing(config):
     settings = config(path=save(slice_label=BLEEDS, z=SLICES), columns={"ignore": ["f1"]})
     targets = ["slides/c/summary.csv"]
     run(settings, targets)
-    assert read_csv(OUT / "summary.csv").query("metric == 'patch_auroc'")["mean"].tolist() == [1]
+    summary = read_csv(OUT / "summary.csv").set_index(["model", "metric"])
+    assert summary["mean"]["logistic", "patch_auroc"] == 1
     save(seed=1, slice_label=BLEEDS + (np.arange(72) == 10), z=SLICES)
     jobs = by_rule(due(settings, targets))
     assert (jobs["label_patches"], jobs["score_slides"]) == (1, 1)

@@ -13,7 +13,8 @@ from bagbench.io.text import fold
 ID_COLUMNS = (
     *("slide_id", "bag_id", "bag_name", "slide", "slide_name", "bag"),
     *("scan_id", "volume_id", "series_id", "series_uid", "series_instance_uid"),
-    *("study_instance_uid", "image_id", "image", "file_name", "file", "id", "tile", "patch"),
+    *("study_instance_uid", "image_id", "image", "file_name", "file", "scan"),
+    *("id", "tile", "patch"),
 )
 LABEL_COLUMNS = ("label", "labels", "bag_label", "slide_label", "type", "class", "diagnosis")
 FOLD_COLUMN = re.compile(r"fold_?\d+")

@@ -72,11 +72,9 @@ def find_instance_labels(
 ) -> Mapping[int, NDArray[np.float64]]:
     """Their column, if there is one, with 1 for a positive row, 0, or NaN where it is empty."""
     named, ignored = (listed(table, settings, key) for key in ("instance_label", "ignore"))
-    usual = [
-        c for c, n in enumerate(table.names) if INSTANCE_LABEL.fullmatch(n) and c not in ignored
-    ]
+    usual = [c for c, name in enumerate(table.names) if INSTANCE_LABEL.fullmatch(name)]
     found = {}
-    for column in named or usual:
+    for column in named or [c for c in usual if c not in ignored]:
         texts = list(map(str, cells(column)))
         keys = {t: class_key(t) for t in set(texts) if t == "none" or not is_empty(t)}
         kinds = sorted({*keys.values()})

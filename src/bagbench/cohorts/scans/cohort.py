@@ -25,7 +25,11 @@ from bagbench.cohorts.scans.files import (
     list_all,
 )
 from bagbench.cohorts.scans.masks import Marks, read_masks
-from bagbench.cohorts.scans.slice_table import find_slice_table, read_slice_table
+from bagbench.cohorts.scans.slice_table import (
+    find_slice_table,
+    read_slice_table,
+    slices_among_labels,
+)
 from bagbench.cohorts.sheet import file_of
 from bagbench.cohorts.tiles.listing import Listed
 from bagbench.config.cohorts import VolumesCohort
@@ -134,19 +138,13 @@ def _labels_and_marks(
     elif cohort.annotations:
         table, columns = find_slice_table(cohort.annotations, cohort)
         marks = read_slice_table(cohort, table, columns, scans, modality, warnings)
-    elif len(cohort.label_tables) == 1:
-        try:
-            table, columns = find_slice_table(cohort.label_tables[0], cohort)
-        except InputError:
-            if cohort.columns.position or cohort.columns.instance_label:
-                raise
-        else:
-            if len({row.cell(columns[0]) for row in table.rows}) < len(table.rows):
-                marks = read_slice_table(cohort, table, columns, scans, modality, warnings)
-                own_labels = [named["label"]] if "label" in named else ["label", "bag_label"]
-                of_scans = {at for name in own_labels for at in column_named(table.names, name)}
-                if is_of_slices := cohort.kind.has_classes and of_scans <= {columns[2]}:
-                    named = {"label": table.header[columns[2]]} | named
+    elif len(cohort.label_tables) == 1 and (of_slices := slices_among_labels(cohort)):
+        table, columns = of_slices
+        marks = read_slice_table(cohort, table, columns, scans, modality, warnings)
+        names = [named["label"]] if "label" in named else ["label", "bag_label"]
+        of_scans = {at for name in names for at in column_named(table.names, name)}
+        if is_of_slices := cohort.kind.has_classes and of_scans <= {columns[2]}:
+            named = {"label": table.header[columns[2]]} | named
     if not cohort.labels:
         return Labels(), marks
     labels = read_labels(cohort.label_tables, own := list[str](), named, cohort.kind.roles)

@@ -47,6 +47,22 @@ def find_slice_table(path: str, cohort: VolumesCohort) -> tuple[Table, Columns]:
     return table, (scan, position, label)
 
 
+def slices_among_labels(cohort: VolumesCohort) -> tuple[Table, Columns] | None:
+    """The label table, if it labels slices. Its rows may instead repeat each scan's label."""
+    is_named = cohort.columns.position or cohort.columns.instance_label
+    try:
+        table, (scan, _, label) = found = find_slice_table(cohort.label_tables[0], cohort)
+    except InputError:
+        if is_named:
+            raise
+        return None
+    pairs = {(row.cell(scan), row.cell(label)) for row in table.rows}
+    ids, values = ({pair[side] for pair in pairs} for side in (0, 1))
+    is_evident = len(pairs) > len(ids) or len(values) == 1
+    is_said = cohort.columns.instance_label or INSTANCE_LABEL.fullmatch(table.names[label])
+    return found if len(ids) < len(table.rows) and (is_evident or is_said) else None
+
+
 def read_slice_table(
     cohort: VolumesCohort,
     table: Table,
