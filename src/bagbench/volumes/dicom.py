@@ -1,7 +1,6 @@
 """DICOM files as scans: which belong together, and in what order. No message quotes a header."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
@@ -73,19 +72,18 @@ def stack(frames: Sequence[Frame], opener: Opener) -> Scan:
     images = [frame for frame in frames if not frame.is_localiser]
     if len(images) < 2:
         raise LocaliserError
-    placed = [(frame, frame.geometry) for frame in images if frame.geometry is not None]
     lacking = [frame.file for frame in images if frame.geometry is None]
-    if len(placed) < 2 or len(lacking) > _MOST_STRAYS:
+    if len(lacking) > min(_MOST_STRAYS, len(images) - 2):
         raise BadSlideError(f"{name_of(lacking[0])} states no position. Export it again.")
-    planes = defaultdict[int, list[Frame]](list)
-    firsts: list[Array] = []
-    for frame, place in placed:
-        own = np.append(place[1:], frame.size)
-        at = next((at for at, f in enumerate(firsts) if np.abs(f - own).max() < 0.01), len(firsts))
-        if at == len(firsts):
-            firsts.append(own)
-        planes[at].append(frame)
-    main = max(planes.values(), key=len)
+    planes: list[tuple[Array, list[Frame]]] = []
+    for frame in images:
+        if frame.geometry is not None:
+            own = np.append(frame.geometry[1:], frame.size)
+            if alike := [same for plane, same in planes if np.abs(plane - own).max() < 0.01]:
+                alike[0].append(frame)
+            else:
+                planes.append((own, [frame]))
+    main = max((same for _, same in planes), key=len)
     if 2 * len(main) <= len(images) <= _MOST_IN_A_LOCALISER:
         raise LocaliserError("its few images lie in several planes")
     if len(images) - len(main) > _MOST_STRAYS:

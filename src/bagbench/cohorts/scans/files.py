@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -92,8 +92,7 @@ def find_scans(
         for file in files:
             scan = Found(parts_of(file.name), [[file.source]], [file.checksum])
             if is_nifti(file):
-                read = partial(_nifti_facts, file.source, plane, opener)
-                found.append(replace(scan, **remembered((READING, scan, plane), read)[0]))
+                found.append(_nifti(scan, plane, opener))
             elif file.name.suffix.lower() == ".zip" and not file.source.member:
                 fault = f"{file.name.name} cannot be read: it is no whole zip. Copy it again."
                 found.append(replace(scan, fault=fault))
@@ -175,21 +174,19 @@ def endings(parts: Parts) -> list[str]:
     return ["_".join(parts[start:]) for start in range(len(parts))]
 
 
-def _facts(scan: Scan, plane: str) -> dict[str, Any]:
-    turn = scan.turn(plane)
+def _facts(open_it: Callable[[], Scan], plane: str) -> dict[str, Any]:
+    """The fields of `Found` that a scan's header decides."""
+    try:
+        turn = (scan := open_it()).turn(plane)
+    except BadSlideError as error:
+        return {"fault": str(error), "is_localiser": isinstance(error, LocaliserError)}
     (axis,) = (turn[:, 0] == 0).nonzero()[0]
     return {"slices": int(scan.shape[axis]), "is_reversed": bool(turn[axis, 1] < 0)}
 
 
-def _fault(error: BadSlideError) -> dict[str, Any]:
-    return {"fault": str(error), "is_localiser": isinstance(error, LocaliserError)}
-
-
-def _nifti_facts(file: Source, plane: str, opener: Opener) -> list[dict[str, Any]]:
-    try:
-        return [_facts(open_nifti(file, opener), plane)]
-    except BadSlideError as error:
-        return [_fault(error)]
+def _nifti(scan: Found, plane: str, opener: Opener) -> Found:
+    open_it = partial(open_nifti, scan.files[0][0], opener)
+    return replace(scan, **remembered((READING, scan, plane), lambda: [_facts(open_it, plane)])[0])
 
 
 def _series_in(files: Sequence[Listed], plane: str, opener: Opener) -> Iterator[Found]:
@@ -214,7 +211,7 @@ def _series_facts(files: Sequence[Source], plane: str, opener: Opener) -> list[d
             for frame in read_frames(file, opener):
                 series[frame.series, frame.patient].append(frame)
         except BadSlideError as error:
-            damaged.append({"files": [places[file]], **_fault(error)})
+            damaged.append({"files": [places[file]], "fault": str(error)})
     found = []
     for (uid, patient), frames in series.items():
         own = sorted({places[frame.file] for frame in frames})
@@ -223,14 +220,11 @@ def _series_facts(files: Sequence[Source], plane: str, opener: Opener) -> list[d
         if patient and uid and placed:
             kind = uid, patient, frames[0].size, (placed[0][1:].round(2) + 0).tolist()
             facts["stack"] = _digest(kind), _digest(sorted(p[0].tolist() for p in placed))
-        try:
-            found.append(facts | _facts(stack(frames, opener), plane))
-        except BadSlideError as error:
-            found.append(facts | _fault(error))
+        found.append(facts | _facts(partial(stack, frames, opener), plane))
     scanned = {facts["patient"] for facts in found if not facts.get("is_localiser")}
     found = [f for f in found if not (f.get("is_localiser") and f["patient"] in scanned)]
     if damaged and len(found) == 1:
-        return [damaged[0] | found[0] | {"fault": damaged[0]["fault"], "is_localiser": False}]
+        return [found[0] | {"fault": damaged[0]["fault"], "is_localiser": False}]
     return found + (damaged if found else damaged[:1])
 
 
