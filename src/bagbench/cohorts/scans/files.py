@@ -3,11 +3,10 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,11 +21,12 @@ from bagbench.volumes.scan import LocaliserError, Scan
 from bagbench.volumes.slices import NIFTI
 from bagbench.wsi.faults import BadSlideError
 
-READING = 1  # the version of what is remembered of headers and masks; raise it when that changes
+READING = 2  # the version of what is remembered of headers and masks; raise it when that changes
 
 MASK = re.compile(r"(?i)((^|[-_. ])(mask|seg|segmentation|label|gt)s?)+$")
 _MASK_FOLDER = re.compile(r"(?i)(mask|seg|segmentation|label)s?(tr|ts)?")
 _SEQUENCE = re.compile(r"(?i)(?:^|[-_. ])(t1w?(?:ce?|gd|n)?|t2[wf]?|flair|adc|dwi|hbv|pd)$")
+_KIND = re.compile(rf"{_SEQUENCE.pattern}|[-_. ](ct|mri?|img|image)$")
 _NUMBERED = re.compile(r"\d.*_(000\d)$")  # as nnU-Net names a case's sequences
 
 Parts = tuple[str, ...]
@@ -36,15 +36,14 @@ Parts = tuple[str, ...]
 class Found:
     parts: Parts  # its folders from the cohort's own on, and then its name
     files: Sequence[Sequence[Source]]  # for each of its sequences
-    states: Sequence[
-        str
-    ]  # of those; each changes with a file, or for a zip with a member's content
+    states: Sequence[str]  # likewise; each changes with its files
     slices: int = 0
     is_reversed: bool = False  # whether it is stored from head to foot
     patient: str = ""
     modality: str | None = None  # as DICOM states it
     fault: str = ""
     is_localiser: bool = False
+    stack: Sequence[str] = ()  # digests of its DICOM series, and of its slices' places in that
 
 
 def list_all(root: str, setting: str) -> list[Listed]:
@@ -93,8 +92,7 @@ def find_scans(
         for file in files:
             scan = Found(parts_of(file.name), [[file.source]], [file.checksum])
             if is_nifti(file):
-                read = partial(_nifti_facts, file.source, plane, opener)
-                found.append(replace(scan, **remembered((READING, scan, plane), read)[0]))
+                found.append(_nifti(scan, plane, opener))
             elif file.name.suffix.lower() == ".zip" and not file.source.member:
                 fault = f"{file.name.name} cannot be read: it is no whole zip. Copy it again."
                 found.append(replace(scan, fault=fault))
@@ -102,6 +100,7 @@ def find_scans(
                 folders[file.source.member and file.source.path, file.name.parent].append(file)
         for listed in folders.values():
             found += _series_in(sorted(listed, key=lambda file: file.name), plane, opener)
+    found = list(_unless_divided(found))
     if sequences is None:
         sequences = _sequences_among(found, problems)
     if sequences:
@@ -115,31 +114,59 @@ def find_scans(
 
 
 class ScanFinder:
-    """The scans that a table or a mask means: by id, or else by path, folder or patient."""
+    """The scans that a table's rows or masks mean: by id, path, folder or patient.
 
-    def __init__(self, scans: Mapping[str, Found]) -> None:
-        self._match, self._owned = (
-            IdMatcher(scans),
-            [defaultdict[str, list[str]](list) for _ in range(3)],
-        )
+    Patients and series may both be numbered, so a number is read only in the way that fits most of
+    all that is `written`. Localisers and other modalities count only where there is nothing else.
+    """
+
+    def __init__(
+        self,
+        scans: Mapping[str, Found],
+        modality: str,
+        written: Collection[str],
+        of_patients: bool = False,
+    ) -> None:
+        self._scans, self._modality, self._match = scans, modality, IdMatcher(scans)
+        self._owned = [defaultdict[str, list[str]](list) for _ in range(3)]
         for name, scan in scans.items():
-            own = [*endings(scan.parts), *endings(without(scan.parts, _SEQUENCE))]
-            for owned, keys in zip(
-                self._owned, (own, scan.parts[:-1], [scan.patient]), strict=True
-            ):
+            paths = [*endings(scan.parts), *endings(without(scan.parts, _KIND))]
+            ways = paths, scan.parts[:-1], [scan.patient]
+            for owned, keys in zip(self._owned, ways, strict=True):
                 for key in dict.fromkeys(map(patient_key, filter(None, keys))):
                     owned[key].append(name)
+        self._ways = sorted(
+            range(len(self._owned))[:: -1 if of_patients else 1],
+            key=lambda way: -sum(bool(self._find(one, way)) for one in written),
+        )
 
     def __call__(self, written: str) -> list[str]:
-        keys = endings(parts_of(PurePosixPath(written.replace("\\", "/"))))
-        for key in [written, *keys]:
+        is_number = patient_key(_keys(written)[-1]).isdigit()
+        found = (self._find(written, way) for way in self._ways[: 1 if is_number else None])
+        return next(filter(None, found), [])
+
+    def are_one_scan(self, names: Sequence[str]) -> bool:
+        """Whether they differ in no more than their sequence."""
+        return len({without(self._scans[name].parts, _SEQUENCE) for name in names}) == 1
+
+    def _find(self, written: str, way: int) -> list[str]:
+        keys = _keys(written)
+        for key in [written, *keys] if way == 0 else ():
             if name := self._match(key.replace("/", "_")):
                 return [name]
-        for owned, key in product(self._owned, keys):
-            own = owned.get(patient_key(key), [])
+        for key in keys:
+            own = self._owned[way].get(patient_key(key), [])
+            own = [name for name in own if self._is_wanted(self._scans[name])] or own
             if len(own) == 1 or (own and key == keys[0]):  # part of a path must not fit many
                 return list(own)
         return []
+
+    def _is_wanted(self, scan: Found) -> bool:
+        return not scan.is_localiser and scan.modality in (None, self._modality)
+
+
+def _keys(written: str) -> list[str]:
+    return endings(parts_of(PurePosixPath(written.replace("\\", "/"))))
 
 
 def endings(parts: Parts) -> list[str]:
@@ -147,21 +174,19 @@ def endings(parts: Parts) -> list[str]:
     return ["_".join(parts[start:]) for start in range(len(parts))]
 
 
-def _facts(scan: Scan, plane: str) -> dict[str, Any]:
-    turn = scan.turn(plane)
+def _facts(open_it: Callable[[], Scan], plane: str) -> dict[str, Any]:
+    """The fields of `Found` that a scan's header decides."""
+    try:
+        turn = (scan := open_it()).turn(plane)
+    except BadSlideError as error:
+        return {"fault": str(error), "is_localiser": isinstance(error, LocaliserError)}
     (axis,) = (turn[:, 0] == 0).nonzero()[0]
     return {"slices": int(scan.shape[axis]), "is_reversed": bool(turn[axis, 1] < 0)}
 
 
-def _fault(error: BadSlideError) -> dict[str, Any]:
-    return {"fault": str(error), "is_localiser": isinstance(error, LocaliserError)}
-
-
-def _nifti_facts(file: Source, plane: str, opener: Opener) -> list[dict[str, Any]]:
-    try:
-        return [_facts(open_nifti(file, opener), plane)]
-    except BadSlideError as error:
-        return [_fault(error)]
+def _nifti(scan: Found, plane: str, opener: Opener) -> Found:
+    open_it = partial(open_nifti, scan.files[0][0], opener)
+    return replace(scan, **remembered((READING, scan, plane), lambda: [_facts(open_it, plane)])[0])
 
 
 def _series_in(files: Sequence[Listed], plane: str, opener: Opener) -> Iterator[Found]:
@@ -171,7 +196,7 @@ def _series_in(files: Sequence[Listed], plane: str, opener: Opener) -> Iterator[
     for facts in series:
         own = [files[at] for at in facts.pop("files")]
         parts = parts_of(own[0].name)
-        state = hashlib.sha256(ascii([file.checksum for file in own]).encode()).hexdigest()
+        state = _digest([file.checksum for file in own])
         has_folder = len(series) == 1 and len(parts) > 1 and (len(own) > 1 or len(parts) > 2)
         sources = [[file.source for file in own]]
         yield Found(parts[:-1] if has_folder else parts, sources, [state], **facts)
@@ -186,20 +211,35 @@ def _series_facts(files: Sequence[Source], plane: str, opener: Opener) -> list[d
             for frame in read_frames(file, opener):
                 series[frame.series, frame.patient].append(frame)
         except BadSlideError as error:
-            damaged.append({"files": [places[file]], **_fault(error)})
+            damaged.append({"files": [places[file]], "fault": str(error)})
     found = []
-    for (_, patient), frames in series.items():
+    for (uid, patient), frames in series.items():
         own = sorted({places[frame.file] for frame in frames})
         facts: dict[str, Any] = {"files": own, "patient": patient, "modality": frames[0].modality}
-        try:
-            found.append(facts | _facts(stack(frames, opener), plane))
-        except BadSlideError as error:
-            found.append(facts | _fault(error))
+        placed = [frame.geometry for frame in frames if frame.geometry is not None]
+        if patient and uid and placed:
+            kind = uid, patient, frames[0].size, (placed[0][1:].round(2) + 0).tolist()
+            facts["stack"] = _digest(kind), _digest(sorted(p[0].tolist() for p in placed))
+        found.append(facts | _facts(partial(stack, frames, opener), plane))
     scanned = {facts["patient"] for facts in found if not facts.get("is_localiser")}
     found = [f for f in found if not (f.get("is_localiser") and f["patient"] in scanned)]
     if damaged and len(found) == 1:
-        return [damaged[0] | found[0] | {"fault": damaged[0]["fault"], "is_localiser": False}]
+        return [found[0] | {"fault": damaged[0]["fault"], "is_localiser": False}]
     return found + (damaged if found else damaged[:1])
+
+
+def _unless_divided(scans: Sequence[Found]) -> Iterator[Found]:
+    """Some exports fill each folder up to a count. Volumes in the same place are no such parts."""
+    parts = defaultdict[str, set[str]](set)
+    for series, places in (scan.stack for scan in scans if scan.stack):
+        parts[series].add(places)
+    fault = "it has a missing slice, as its series goes on in another folder. Join the folders."
+    for scan in scans:
+        yield replace(scan, fault=fault) if scan.stack and len(parts[scan.stack[0]]) > 1 else scan
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def _sequences_among(scans: Sequence[Found], problems: list[str]) -> list[str]:
