@@ -28,11 +28,8 @@ slides:
   seeds: [0, 1, 2]
   sizes: [10, 20]
   # A budget that two cores can pay for.
-  batch_size: 16
-  epochs: 30
-  min_epochs: 0
-  patience: 5
+  batch_size: 4
   grid: {lr: [1.0e-3]}
   overrides:
-    - {models: [transmil], grid: {lr: [1.0e-4]}, epochs: 10, patience: 2}
+    - {models: [transmil], grid: {lr: [1.0e-4]}, batch_size: 16, epochs: 10, min_epochs: 0, patience: 2}
   heatmaps: {slides: 24}

@@ -143,7 +143,7 @@ def test_the_headline_is_that_of_each_folds_own_choice(tmp_path):
     assert row["lead_low"] < row["lead"] == pytest.approx(np.mean(chosen) - np.mean(floor))
     shown = f"{row['value']:.3f} [{row['low']:.3f}, {row['high']:.3f}]"
     assert shown in (tmp_path / "results/run/texts/report_c_answer.txt").read_text()
-    assert shown in " ".join(cohort_scores(tmp_path / "results/run/slides/c", 0.95).split())
+    assert shown in " ".join(cohort_scores(tmp_path / "results/run/slides/c", 0.95, False).split())
 
 
 def test_a_fold_whose_only_death_is_its_last_time_is_counted_with_that_cause(tmp_path):

@@ -131,6 +131,6 @@ def test_cuda_is_never_swapped_for_the_cpu(monkeypatch):
 
 def test_the_example_in_the_docs_runs(capsys):
     page = (Path(__file__).parents[2] / "docs/reference/python.md").read_text(encoding="utf-8")
-    exec(page.split("```python")[2].split("```")[0], {})
+    exec(page.split("```python")[3].split("```")[0], {})
     assert 0 < float(capsys.readouterr().out.split()[0]) < 0.1
     assert all(getattr(bagbench, name) and f"`{name}" in page for name in bagbench.__all__)

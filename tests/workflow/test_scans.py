@@ -79,8 +79,8 @@ def test_position_stands_beside_the_models_and_the_zip_takes_new_scans(empty_fol
     assert baselines["value"]["position", "auroc"] == 1
     assert read_csv(folder / "slides/c/answer.csv")["lead"][0] == 0  # so position was not chosen
     assert "Position (no image)" in (table := (folder / "tables/report_c_models.md").read_text())
-    assert "Slice AUROC within scans" in table
-    assert "15 scans, with a median of 4 slices" in (folder / wanted[2]).read_text()
+    assert "Slice AUROC within runs" in table
+    assert "15 runs, with a median of 4 slices" in (folder / wanted[2]).read_text()
     claims = read_csv(folder / "tables/report_c_claims.csv").set_index(["other", "metric"])
     assert claims["verdict"]["position", "auroc"] != "holds"
     assert len(list(folder.glob("slides/c/heatmaps/*/review/*.js"))) == 1

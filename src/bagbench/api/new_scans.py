@@ -12,7 +12,7 @@ from typing import Any
 from bagbench.bags.store import Bags, read_bags, write_bags
 from bagbench.cohorts.inventory import Slide
 from bagbench.cohorts.scans.files import Found, find_scans, is_mask, list_all
-from bagbench.io.errors import InputError, gathering
+from bagbench.io.errors import InputError, gathering, some
 from bagbench.io.names import encode, slide_file
 from bagbench.studies.own_cohort.scan_pictures import draw_scan
 from bagbench.volumes.encode import cut, encode_scan
@@ -26,7 +26,10 @@ _log = logging.getLogger(__name__)
 
 def scans_at(path: str, slicing: Slicing) -> dict[str, Found]:
     with gathering(f"{path} cannot be read", problems := list[str]()):
-        files = [file for file in list_all(path, "path") if not is_mask(file)]
+        listed = list_all(path, "path")
+        if masks := [str(file.source) for file in listed if is_mask(file)]:
+            _log.warning("These are taken for masks, and left out: %s", some(masks, 3))
+        files = [file for file in listed if not is_mask(file)]
         return find_scans(files, slicing.sequences, slicing.plane, problems)[0]
 
 

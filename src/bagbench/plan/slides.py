@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from bagbench.cohorts.find import has_labels
 from bagbench.cohorts.fold_plan import Folds, plan_folds
 from bagbench.config.cards import is_function
+from bagbench.config.cohorts import VolumesCohort
 from bagbench.config.models import Training
 from bagbench.config.registry import entry
 from bagbench.config.slides import CHOSEN, Adam, fitted_as
@@ -258,18 +259,19 @@ class SlideJobs:
         return self.folds[cohort]
 
     def facts(self, cohort: str, split: str, groups: str) -> dict[str, Any]:
-        found = self._cohorts.inventory(cohort)
+        found, settings = self._cohorts.inventory(cohort), self._cohorts[cohort]
         return {
             "split": split,
             "groups": groups,
             "class_names": list(found.task.names),
             "kind": found.task.kind,
-            "unit": self._cohorts[cohort].unit,
+            "unit": settings.unit,
             "column": found.column,
             "has_patients": found.has_patients,
             "has_positions": found.has_positions,
             "understood": found.interpretation,
-            "of_scans": self._cohorts[cohort].of_scans,
+            "of_scans": settings.of_scans,
+            "region": settings.region if isinstance(settings, VolumesCohort) else None,
             "is_camelyon16": found.benchmark == "camelyon16",
         }
 

@@ -25,6 +25,7 @@ class Facts:
     has_patients: bool = True
     has_positions: bool = True
     of_scans: bool = False
+    region: int | None = None  # the slices of a bag, if scans are cut into runs
     groups: str = "groups"  # what splits keep whole, and intervals resample
     understood: Sequence[str] = ()  # `Inventory.interpretation`, under its stored name
     version: int = VERSIONS["measures"]  # of the measures that lie beside it
@@ -36,6 +37,11 @@ class Facts:
     @property
     def cases(self) -> str:
         return "patients" if self.has_patients else self.say("slides")
+
+    @property
+    def slides(self) -> str:
+        """What the rows of `slides.csv` are."""
+        return "runs" if self.region else self.say("slides")
 
     def say(self, text: str) -> str:
         return in_scan_words(text) if self.of_scans else text

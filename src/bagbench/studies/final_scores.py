@@ -32,7 +32,7 @@ def cohort_scores(folder: Path, level: float, has_baselines: bool) -> str:
             "Model": results.label(str(model)),
             "Validation": f"{validated:.3f}",
             f"Test {results.primary.name}": with_interval(scores[model, results.task.primary]),
-            "Patch AUROC": with_interval(scores[model, "patch_auroc"]) or None,
+            results.facts.say("Patch AUROC"): with_interval(scores[model, "patch_auroc"]) or None,
         }
         for model, validated in results.ranking.items()
     ]

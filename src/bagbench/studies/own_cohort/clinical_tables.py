@@ -70,13 +70,16 @@ def flow(unused: str, **files: Any) -> Table:
     rows = [(step, len(own), own["case_id"].nunique()) for step, own in steps.items() if len(own)]
     numbers = pd.DataFrame(rows, columns=["step", "slides", "patients"])
     shown = numbers if results.facts.has_patients else numbers.drop(columns="patients")
-    return numbers, shown.rename(columns=lambda name: results.facts.say(name.capitalize()))
+    return numbers, shown.rename(columns={"slides": results.facts.slides}).rename(
+        columns=str.capitalize
+    )
 
 
 def patients(**files: Any) -> Table:
     numbers = Results(**files).as_text("characteristics")
     repeats = numbers["characteristic"].duplicated()
     shown = numbers.assign(characteristic=numbers["characteristic"].mask(repeats, ""))
+    shown = shown if any(shown["level"]) else shown.drop(columns="level")
     return numbers, shown.rename(columns={"characteristic": "Characteristic", "level": ""})
 
 

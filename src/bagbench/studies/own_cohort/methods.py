@@ -26,6 +26,7 @@ def methods(
     task, facts, slides = results.task, results.facts, results["slides"]
     encoder = next(iter(slides["encoder"].dropna()), "")
     pooled = "all the slides of a patient" if facts.unit == "patient" else "one slide"
+    pooled = f"one run of {facts.region}" if facts.region else pooled
     has_patches = slides["patches"].max() > 1
     kind, held = ("Patch features", "patches") if has_patches else ("Slide embeddings", "features")
     parts = (

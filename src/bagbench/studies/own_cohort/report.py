@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bagbench.config.cohorts import Cohort, VolumesCohort
+from bagbench.config.cohorts import Cohort
 from bagbench.config.registry import entry
 from bagbench.config.slides import Slides
 from bagbench.io.names import encode, number
@@ -245,7 +245,8 @@ def _report(study: Slides, own: _Scored) -> Chapter:
     how = "The cohort", "Who is in it.", "texts.cohort", "slides splits"
     exhibits = own.exhibit("texts/cohort", *how, folder=folder, heatmaps=heatmaps)
     exhibits += _participants(own, "in no split")
-    how = "Splits", f"Labels are counted by {cohort.unit}.", "report_tables.splits", "splits"
+    unit = "patient" if cohort.unit == "patient" else "bag"
+    how = "Splits", f"Labels are counted by {unit}.", "report_tables.splits", "splits"
     exhibits += own.exhibit("tables/splits", *how)
     exhibits += _scores(study, own) + findings.on_cohort(cohort.name, study.models)
     if trained:
@@ -270,13 +271,7 @@ def _report(study: Slides, own: _Scored) -> Chapter:
     exhibits += own.exhibit("texts/methods", *how, **methods)
     names = "answer", "scores", "predictions", "splits", "baselines", "subgroups"
     files = [own.file(f"{name}.csv") for name in names] + [own.file("review.html")]
-    notes = []
-    if isinstance(cohort, VolumesCohort) and cohort.region:
-        notes.append(
-            f"A bag is a run of {cohort.region} adjacent slices, and not a whole scan. Where this "
-            "report counts scans, it counts such runs."
-        )
-    return Chapter(f"The cohort '{cohort.name}'", ("slides",), notes, exhibits, files + heatmaps)
+    return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
 
 
 def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:

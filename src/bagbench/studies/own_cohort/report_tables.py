@@ -11,7 +11,6 @@ from bagbench.io.csv import read_csv
 from bagbench.report.tables import Table, with_interval
 from bagbench.studies.own_cohort.results import CHOICE, Results, lead_in
 
-_OF_MAPS = {"patch_auroc": "Patch AUROC", "patch_auroc_within": "Patch AUROC within slides"}
 _WORST = 10
 
 
@@ -65,10 +64,7 @@ def splits(**files: Any) -> Table:
     numbers = pd.DataFrame(rows, columns=["fold", "part", "slides", "patients", "labels"])
     patients = numbers["patients"].astype(str) + " patients, " if results.facts.has_patients else ""
     text = (
-        patients
-        + numbers["slides"].astype(str)
-        + results.facts.say(" slides: ")
-        + numbers["labels"]
+        patients + numbers["slides"].astype(str) + f" {results.facts.slides}: " + numbers["labels"]
     )
     wide = numbers.assign(text=text).pivot(index="fold", columns="part", values="text")
     names = {"fold": "Fold", "train": "Training", "val": "Validation", "test": "Test"}
@@ -111,6 +107,9 @@ def _metric_names(results: Results) -> Mapping[str, str]:
     """The metrics' names, the ranking one first. The paper's form of the ECE is left out."""
     task = results.task
     own = [task.primary, *(name for name in task.metrics if name != "ece_per_slide")]
-    return {name: task.metrics[name].name for name in own} | {
-        name: results.facts.say(label) for name, label in _OF_MAPS.items()
+    of_maps = results.facts.say("Patch AUROC")
+    within = {
+        "patch_auroc": of_maps,
+        "patch_auroc_within": f"{of_maps} within {results.facts.slides}",
     }
+    return {name: task.metrics[name].name for name in own} | within

@@ -29,7 +29,17 @@ def answer_of(results: Results, level: float) -> list[str]:
         parts.append(_on_sites(results))
     if position := rows.get(POSITION):
         parts.append(_alone("Position alone, without the image, has", position, results))
-    return [results.facts.say(part) for part in parts if part]
+    return [results.facts.say(part) for part in (*parts, _on_runs(results)) if part]
+
+
+def _on_runs(results: Results) -> str:
+    if not (size := results.facts.region):
+        return ""
+    cases, highest = results.facts.cases, results["splits"].groupby("case_id")["label"].max()
+    text = f"A bag is a run of {size} adjacent slices, and not a whole scan."
+    if highest.all():
+        text += f" All {len(highest)} {cases} have a lesion, so this asks only where it is."
+    return text
 
 
 def outside(source: str, level: float, **files: Any) -> list[str]:
@@ -170,9 +180,10 @@ def cohort(folder: str, heatmaps: Sequence[str], **files: Any) -> list[str]:
         if has_patches
         else "each one vector"
     )
+    width, unit = used["width"].iloc[0], "run" if facts.region else facts.unit
     lines = [
-        f"The study has {len(used)} slides{whose}, {size} of {used['width'].iloc[0]:g} features.",
-        f"By {facts.unit}: {results.task.count(bags['label'].tolist())}.",
+        f"The study has {len(used)} {facts.slides}{whose}, {size} of {width:g} features.",
+        f"By {unit}: {results.task.count(bags['label'].tolist())}.",
     ]
     if not facts.has_patients:
         lines.append("No patients are known, so splits and intervals go by slide.")
