@@ -82,6 +82,11 @@ def look(model: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker}
 
 
+def line_of(model: str) -> str:
+    """An `emb` model shares its colour with its `pred` twin, and is dashed."""
+    return "--" if model.endswith("_emb") else "-"
+
+
 def panel_title(model: str) -> str:
     return textwrap.fill(label_of(model), 20)
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from bagbench.io.atomic import StrPath
 from bagbench.report.curves import mark_sizes, shared_legend
-from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, look
+from bagbench.report.style import GROUP_COLOURS, NOTE_COLOUR, drawing, line_of, look
 from bagbench.studies.own_cohort.results import Results
 
 GUIDE: dict[str, Any] = {"color": NOTE_COLOUR, "linestyle": ":", "linewidth": 0.8}
@@ -57,14 +57,16 @@ def draw_learning_curve(outputs: Sequence[StrPath], **files: Any) -> None:
     # The folds' whole training parts differ by a patient or two, and make one point.
     whole = numbers["size"] == numbers.groupby("fold")["size"].transform("max")
     sizes = np.where(whole, round(numbers["size"][whole].mean()), numbers["size"])
-    with drawing(outputs, numbers, 3.0, 4.4) as figure:
+    with drawing(outputs, numbers, max(3.0, 0.45 * numbers["model"].nunique()), 4.4) as figure:
         axes = figure.subplots()
         for model, runs in numbers.assign(size=sizes).groupby("model", sort=False):
             means, style = runs.groupby("size")[metric].mean(), look(str(model))
             axes.plot(
                 runs["size"], runs[metric], "o", color=style["color"], alpha=0.35, ms=2.5, mew=0
             )
-            axes.plot(means.index, means, label=results.label(str(model)), **style)
+            axes.plot(
+                means.index, means, ls=line_of(str(model)), label=results.label(str(model)), **style
+            )
         mark_sizes(axes, sorted(set(sizes)))
         axes.set(xlabel=f"Training {results.facts.cases}", ylabel=f"Test {results.primary.name}")
         shared_legend(figure, 3)

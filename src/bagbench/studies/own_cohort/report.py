@@ -203,7 +203,7 @@ def _scores(study: Slides, own: _Scored) -> list[Exhibit]:
     if own.cohort.of_scans:
         caption = (
             "Paired differences. A claim holds, or does not, only if the interval excludes 0 and "
-            "every seed agrees. The slice AUROC is within bags. Nothing corrects for their number."
+            "every seed agrees. Nothing corrects for their number."
         )
         how = "scan_claims.claims", "scores differences"
         found += own.exhibit("tables/claims", "Context, the ceiling and position", caption, *how)

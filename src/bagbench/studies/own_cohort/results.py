@@ -50,7 +50,7 @@ class Results:
         return table[table["model"].isin(models)]
 
     def label(self, model: str) -> str:
-        return label_of(model, self.task)
+        return self.facts.say(label_of(model, self.task))
 
     @property
     def classes(self) -> tuple[Classes, dict[int, str]]:

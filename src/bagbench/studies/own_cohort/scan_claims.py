@@ -27,7 +27,10 @@ def claims(**files: Any) -> Table:
         results["differences"].dropna(subset="difference").set_index(["model", "other", "metric"])
     )
     found = pairs.to_dict("index")
-    metrics = {results.task.primary: results.primary.name, "patch_auroc_within": "Slice AUROC"}
+    metrics = {
+        results.task.primary: results.primary.name,
+        "patch_auroc_within": "Slice AUROC within bags",
+    }
     numbers, shown = [], []
     for claim, model, other in _asked(results.contenders):
         cells: dict[str, str] = {}
@@ -35,7 +38,10 @@ def claims(**files: Any) -> Table:
             if row := found.get((model, other, metric)):
                 verdict = _verdict(row)
                 numbers.append((claim, model, other, metric, *map(row.get, _NUMBERS[4:7]), verdict))
-                cells |= {name: with_interval(row, "difference", "+.3f"), f"By {name}": verdict}
+                cells |= {
+                    name: with_interval(row, "difference", "+.3f"),
+                    f"Verdict by {name}": verdict,
+                }
         if cells:
             names = {"Model": results.label(model), "Minus": results.label(other)}
             shown.append({"Claim": claim, **names, **cells})

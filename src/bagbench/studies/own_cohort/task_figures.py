@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from bagbench.io.atomic import StrPath
 from bagbench.metrics import auroc
 from bagbench.report.curves import shared_legend
-from bagbench.report.style import GROUP_COLOURS, drawing, look
+from bagbench.report.style import GROUP_COLOURS, drawing, line_of, look
 from bagbench.report.tables import with_interval
 from bagbench.scoring.survival import by_patient
 from bagbench.studies.own_cohort.figures import GUIDE, SQUARE, class_page, panels
@@ -42,10 +42,13 @@ def draw_roc(outputs: Sequence[StrPath], **files: Any) -> None:
             for model, curve in numbers[numbers["class"] == name].groupby("model", sort=False):
                 label = f"{results.label(str(model))}, {curve['auroc'].iloc[0]:.3f}"
                 points = [0, *_RATES], [0, *curve["true_positive_rate"]]
-                axes.plot(*points, color=look(str(model))["color"], linewidth=1, label=label)
+                colour = look(str(model))["color"]
+                axes.plot(*points, ls=line_of(str(model)), color=colour, linewidth=1, label=label)
             axes.set(title=f"{name} against the rest", **SQUARE)
             axes.set(xlabel="False positive rate", ylabel="True positive rate")
-            axes.legend(loc="lower right", fontsize=6, title="AUROC", title_fontsize=6)
+            axes.legend(
+                loc="lower right", fontsize=6, title="AUROC", title_fontsize=6, frameon=True
+            )
 
 
 def draw_confusion(outputs: Sequence[StrPath], **files: Any) -> None:
