@@ -38,6 +38,8 @@ bench: install
 	$(BIN)/python -m benchmarks.large_bag
 	$(BIN)/python -m benchmarks.auto_cost
 	$(BIN)/python -m benchmarks.importing
+	$(BIN)/python -m benchmarks.volumes --encode 30
+	$(BIN)/python -m benchmarks.review_page
 
 # Redraws the README's picture from the demo's rule graph. It needs Graphviz.
 dag: install

@@ -1,6 +1,8 @@
 """The share of bags that a cohort's folds call unfamiliar: of its test bags, and of another cohort.
 
 python -m benchmarks.unfamiliar results/clinical/slides/kidney results/clinical/slides/bladder
+
+If the first has `bags_of`, name that cohort's folder third.
 """
 
 import sys
@@ -18,8 +20,9 @@ def report(name, members, bags):
     print(f"{name}: {flags.sum()} of {len(flags)}, {flags.mean():.1%}")
 
 
-def main(own, other):
-    folds = [SlideBags.of_fold(f, own / "bags") for f in sorted(own.glob("folds/fold?.parquet"))]
+def main(own, other, owner=None):
+    bags = (owner or own) / "bags"
+    folds = [SlideBags.of_fold(f, bags) for f in sorted(own.glob("folds/fold?.parquet"))]
     described = describe_bags({s: folds[0].path(s) for f in folds for s in f.slides["slide_id"]})
     members = []
     for index, fold in enumerate(folds):

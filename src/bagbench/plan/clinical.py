@@ -36,7 +36,9 @@ class ClinicalJobs:
         def described(values: Values) -> str:
             distinct = sorted({*values.values()})
             are_levels = isinstance(distinct[0], str)
-            kind = f"{len(distinct)} levels" if are_levels else f"{distinct[0]} to {distinct[-1]}"
+            kind = (
+                f"{len(distinct)} levels" if are_levels else f"{distinct[0]:g} to {distinct[-1]:g}"
+            )
             return f"{kind}, and missing for {slides - len(values)} slides"
 
         if known.sites:

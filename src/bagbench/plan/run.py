@@ -148,8 +148,9 @@ class Plan:
         if self.predict and self.predict.predictions.pairs:
             chapters.append(self.predict.predictions.chapter())
         if self.slides:
-            zips = [f"slides/{name}/model.zip" for name in self.slides.studied]
-            chapters.append(Chapter("Models to hand over", ("slides",), files=zips))
+            names = "model.zip", "review.html"
+            handed = [f"slides/{cohort}/{name}" for cohort in self.slides.studied for name in names]
+            chapters.append(Chapter("To hand over", ("slides",), files=handed))
         whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
         chapters[place:place] = leaderboard.chapters(*whole)

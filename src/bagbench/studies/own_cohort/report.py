@@ -270,7 +270,7 @@ def _report(study: Slides, own: _Scored) -> Chapter:
     how = "Methods", "Made from the settings.", "methods.methods", tables
     exhibits += own.exhibit("texts/methods", *how, **methods)
     names = "answer", "scores", "predictions", "splits", "baselines", "subgroups"
-    files = [own.file(f"{name}.csv") for name in names] + [own.file("review.html")]
+    files = [own.file(f"{name}.csv") for name in names]
     return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
 
 
