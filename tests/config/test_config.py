@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from bagbench.config.reference import settings_page
+from bagbench.config.registry import FORMS, MODELS, about
 from bagbench.config.root import check_config
 from bagbench.config.synthetic import Synthetic
 from bagbench.io.errors import InputError
@@ -101,3 +102,7 @@ def test_the_settings_page_is_current():
     page = settings_page()
     assert "| None" not in page, "a setting has no description"
     assert (ROOT / "docs/reference/settings.md").read_text(encoding="utf-8") == page
+
+
+def test_the_methods_can_describe_every_model():
+    assert all(about(name) for name in [*MODELS, *FORMS])
