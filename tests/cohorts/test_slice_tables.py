@@ -184,7 +184,7 @@ def test_slices_are_scored_and_correcting_one_trains_nothing(config):
     assert summary["mean"]["logistic", "patch_auroc"] == 1
     save(seed=1, slice_label=BLEEDS + (np.arange(72) == 10), z=SLICES)
     jobs = by_rule(due(settings, targets))
-    assert (jobs["label_patches"], jobs["score_slides"]) == (1, 1)
+    assert (jobs["label_patches"], jobs["score_slides"]) == (1, 2)  # logistic and position
     assert not jobs.keys() & {"import_table", "fit_slides"}
 
 
