@@ -41,7 +41,8 @@ class SlideJobs:
         labelled = [n for n in names if has_labels(names[n]) or cohorts.inventory(n).labelled]
         self.outside = [name for name in labelled if name in self._study.predict.cohorts]
         trainers = self._study.predict.trainers(labelled)
-        self.studied = [name for name in labelled if name in trainers or name not in self.outside]
+        held_out = {n for n in self.outside if n not in trainers and not names[n].shows_paper}
+        self.studied = [name for name in labelled if name not in held_out]
 
     # The settings of each rule's jobs
 
