@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from bagbench.bags.batch import LoadedBags, in_order
 from bagbench.cohorts.tiles.compose import bag_labels
-from bagbench.config.cohorts import Compose
+from bagbench.config.compose import Compose
 from bagbench.config.registry import MODELS
 from bagbench.config.slides import Adam, Grid
 from bagbench.io.errors import InputError

@@ -101,8 +101,8 @@ def shared_inventory(cohort: Cohort, owner: Cohort, found: Inventory) -> Invento
         ]
         problems += [
             f"`{name}` is a feature of '{owner.name}'. List it under its `columns.ignore`."
-            for name in (cohort.columns.site, *cohort.columns.covariates, *cohort.columns.subgroups)
-            if name and column_key(name) in features
+            for name in cohort.columns.clinical
+            if column_key(name) in features
         ]
         if any(s.outline not in (None, found.by_id.get(s.id, s).outline) for s in again.slides):
             problems.append(f"its `columns.instance_label` must be that of '{owner.name}'.")

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 from pydantic import (
@@ -18,10 +17,12 @@ from pydantic import (
 )
 
 from bagbench.config.columns import LABEL_ROLES, Columns
+from bagbench.config.compose import Compose
 from bagbench.config.encoding import Encoder, Mpp, SlideOverride, Tiling
 from bagbench.config.models import ModelName
 from bagbench.config.patterns import compile_pattern
-from bagbench.config.section import Count, Distinct, DistinctNames, FolderName, Names, Section, Seed
+from bagbench.config.section import Count, Distinct, DistinctNames, FolderName, Names, Section
+from bagbench.config.windows import WINDOWS, as_windows
 from bagbench.io.errors import suggest
 from bagbench.tasks import KINDS, Task
 
@@ -51,31 +52,6 @@ def _tables(value: Any, validate: Callable[[Any], Any]) -> Any:
         raise ValueError("should be a table's path, or a list of them") from None
 
 
-def _as_range(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value, value]
-
-
-def _windows(value: Any) -> Any:
-    """One window or several, as a list of names and of pairs of numbers."""
-
-    def pair(window: Any) -> tuple[float, float] | None:
-        with suppress(TypeError, ValueError):
-            level, width = map(float, [] if isinstance(window, str) else window)
-            return (level, width) if width > 0 else None
-        return None
-
-    if value is None:
-        return None
-    is_list = isinstance(value, list | tuple) and not pair(value)
-    windows = [w if str(w) in WINDOWS else pair(w) for w in (value if is_list else [value])]
-    if None in windows or not 1 <= len(windows) <= 3:
-        raise ValueError(
-            f"should be {', '.join(WINDOWS)}, or [level, width] in Hounsfield units with a width "
-            "above 0; or a list of up to three of those"
-        )
-    return windows
-
-
 def _lesion_values(value: Any, validate: Callable[[Any], Any]) -> Any:
     try:
         return validate([value] if isinstance(value, int) else value) or None
@@ -92,37 +68,8 @@ def _tile_pattern(pattern: str) -> str:
 _TABLE_KEYS = ("task", "columns", "positive", "negative", "missing_values", "real_values")
 QUESTION = ("labels", *_TABLE_KEYS)
 BUCKET = "https://camelyon-dataset.s3.us-west-2.amazonaws.com"
-WINDOWS = {"lung": (-600, 1500), "soft_tissue": (40, 400), "brain": (40, 80)}  # level and width, HU
 LesionValues = list[int] | Literal["any"] | None
 OF_STUDY = ("models", "folds")  # the study's settings that a cohort may replace
-
-
-class Compose(Section):
-    """How bags are composed from a pool of labelled patches."""
-
-    train: Count = Field(400, ge=2, le=99_999, description="Training bags; half are positive.")
-    val: Count = Field(100, ge=2, le=99_999, description="Validation bags.")
-    test: Count = Field(1000, ge=2, le=99_999, description="Test bags.")
-    side: Count = Field(8, le=256, description="A bag is a square of so many patches a side.")
-    lesion: Annotated[tuple[Count, Count], BeforeValidator(_as_range)] = Field(
-        (1, 3), description="Shortest and longest side of the tumour block, or its one side."
-    )
-    seed: Seed = Field(0, description="Draws the bags.")
-    shared: Literal["refuse", "drop"] = Field(
-        "refuse", description="For a patch in two parts of the pool: stop, or keep the later."
-    )
-    shuffle_labels: bool = Field(
-        False, description="A control: shuffle the training and validation bags' labels."
-    )
-
-    @model_validator(mode="after")
-    def _check_lesion(self) -> Self:
-        if not self.lesion[0] <= self.lesion[1] <= self.side:
-            raise ValueError(
-                f"lesion = {list(self.lesion)} should rise, and stay within side = {self.side}. "
-                "Write it as in [1, 3]"
-            )
-        return self
 
 
 class BaseCohort(Section):
@@ -446,7 +393,7 @@ class VolumesCohort(RegionsCohort):
         description="CT gets windows, and MRI is scaled per scan; if unset, from DICOM's headers "
         "or the values.",
     )
-    window: Annotated[list[str | tuple[float, float]] | None, BeforeValidator(_windows)] = Field(
+    window: Annotated[list[str | tuple[float, float]] | None, BeforeValidator(as_windows)] = Field(
         None,
         description=f"For CT: {', '.join(f'`{name}`' for name in WINDOWS)}, `[level, width]` in "
         "Hounsfield units, or a list of up to three as channels; if unset, the three named ones.",

@@ -283,10 +283,15 @@ class Slides(Study, SlideInputs):
         return [f"{POSTERIOR_MODEL}.{kind}" for kind in kinds]
 
     @property
+    def chosen(self) -> str:
+        """The name of the model that validation chooses, where it has but one to choose."""
+        own = [model for model in self.models if model != POSITION]
+        return own[0] if len(own) == 1 else CHOSEN
+
+    @property
     def heatmap_models(self) -> list[str]:
         if self.heatmaps.models is None:
-            own = [model for model in self.models if model != POSITION]
-            return own if len(own) == 1 else [CHOSEN]
+            return [self.chosen]
         return [model for model in self.heatmaps.models if model in self.models]
 
     def training(self, name: str) -> Training[Adam]:

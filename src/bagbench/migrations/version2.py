@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
-from bagbench.config.cohorts import Compose
+from bagbench.config.compose import Compose
 from bagbench.io.names import slide_file
 from bagbench.migrations.earlier import Earlier
 from bagbench.migrations.imports import import_fault, is_table_kept

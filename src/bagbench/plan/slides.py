@@ -173,8 +173,7 @@ class SlideJobs:
     def if_drawn(self, cohort: str) -> list[Row]:
         """The heatmaps of each fold's chosen model, unless none are wanted."""
         study = self._of(cohort)
-        chosen = CHOSEN if len(study.models) > 1 else encode(study.models[0])
-        return [{"model": chosen}] if study.heatmap_models else []
+        return [{"model": encode(study.chosen)}] if study.heatmap_models else []
 
     def cells(self, cohort: str, model: str) -> list[Row]:
         shared = {} if fitted_as(model) == model else {"model": fitted_as(model)}

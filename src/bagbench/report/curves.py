@@ -11,7 +11,7 @@ from matplotlib.ticker import NullLocator
 
 from bagbench.config.registry import label_of
 from bagbench.io.atomic import StrPath
-from bagbench.report.style import NOTE_COLOUR, PAGE_WIDTH, drawing, look
+from bagbench.report.style import NOTE_COLOUR, PAGE_WIDTH, drawing, line_of, look
 
 AXIS_LABELS = {"n": "Training bags, N", "delta": "Shift, Δ"}
 _HOLLOW = {"reduced": "Hollow: reduced budget", "modified": "Hollow: modified protocol"}
@@ -47,7 +47,11 @@ def draw_curves(axes: Axes, table: pd.DataFrame, x: str, y: str, short: bool = F
             axes.plot(points[x], points[y], **_OPEN, **style)
             axes.plot([], [], "o", color=NOTE_COLOUR, label=_HOLLOW[str(budget)], **_OPEN)
         if model.endswith("_emb") and not short:
-            style |= {"linestyle": "-.", "fillstyle": "left", "markerfacecoloralt": "white"}
+            style |= {
+                "linestyle": line_of(model),
+                "fillstyle": "left",
+                "markerfacecoloralt": "white",
+            }
         axes.plot(rows[x], rows[y], label=label, **style)
         if "low" in rows and len(rows) == 1:
             axes.vlines(rows[x], rows["low"], rows["high"], color=style["color"], alpha=0.5)

@@ -84,7 +84,7 @@ def look(model: str) -> dict[str, Any]:
 
 def line_of(model: str) -> str:
     """An `emb` model shares its colour with its `pred` twin, and is dashed."""
-    return "--" if model.endswith("_emb") else "-"
+    return "-." if model.endswith("_emb") else "-"
 
 
 def panel_title(model: str) -> str:

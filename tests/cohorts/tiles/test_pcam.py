@@ -15,7 +15,7 @@ from PIL import Image
 from bagbench.bags.store import read_bags
 from bagbench.cohorts.tiles.compose import bag_labels, compose
 from bagbench.cohorts.truth import read_patch_labels
-from bagbench.config.cohorts import Compose
+from bagbench.config.compose import Compose
 from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
 from bagbench.wsi.thumbnail import read_thumbnail

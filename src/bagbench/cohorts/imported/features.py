@@ -109,7 +109,7 @@ def bag_columns(
     table: Table, settings: Columns, cells: Cells, bags: Sequence[str]
 ) -> dict[int, dict[str, str]]:
     """The columns of sites, covariates and subgroups, each with the bags' values, if any."""
-    named = [name for name in (settings.site, *settings.covariates, *settings.subgroups) if name]
+    named = settings.clinical
     chosen, values = listed(table, settings, "features"), dict[int, dict[str, str]]()
     found = {c: n for n in (*SITE_COLUMNS, "site", *named) for c in column_named(table.names, n)}
     for column in (c for c, name in found.items() if name in named or c not in chosen):

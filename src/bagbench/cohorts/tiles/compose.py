@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bagbench.cohorts.splits import PARTS
-from bagbench.config.cohorts import Compose
+from bagbench.config.compose import Compose
 from bagbench.io.errors import InputError, some
 
 _SHUFFLING = 3  # a random stream beside the parts' own

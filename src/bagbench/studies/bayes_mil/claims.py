@@ -39,11 +39,11 @@ class _Lead(NamedTuple):
 
     @property
     def won(self) -> bool:
-        return self.low > 0 and self.lowest_seed > 0
+        return Verdict.of_lead(self._asdict()) == Verdict.HOLDS
 
     @property
     def lost(self) -> bool:
-        return self.high < 0 and self.highest_seed < 0
+        return Verdict.of_lead(self._asdict()) == Verdict.FAILS
 
 
 @dataclass(frozen=True)

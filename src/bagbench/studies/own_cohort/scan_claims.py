@@ -1,6 +1,6 @@
 """The first paper's questions, asked of a cohort of scans."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -36,7 +36,7 @@ def claims(**files: Any) -> Table:
         cells: dict[str, str] = {}
         for metric, name in metrics.items():
             if row := found.get((model, other, metric)):
-                verdict = _verdict(row)
+                verdict = Verdict.of_lead(row)
                 numbers.append((claim, model, other, metric, *map(row.get, _NUMBERS[4:7]), verdict))
                 cells |= {
                     name: with_interval(row, "difference", "+.3f"),
@@ -52,9 +52,3 @@ def _asked(models: list[str]) -> Iterator[tuple[str, str, str]]:
     yield from (("Context helps", *pair) for pair in _WITHOUT_CONTEXT.items())
     yield from (("A gap to the ceiling remains", _CEILING, model) for model in models)
     yield from (("The image says more than the position", model, POSITION) for model in models)
-
-
-def _verdict(row: Mapping[Any, Any]) -> Verdict:
-    if row["low"] > 0 and row["lowest_seed"] > 0:
-        return Verdict.HOLDS
-    return Verdict.FAILS if row["high"] < 0 and row["highest_seed"] < 0 else Verdict.UNDECIDED
