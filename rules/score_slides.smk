@@ -75,7 +75,7 @@ rule score_posteriors:
     input:
         slides=each(
             "<results>/slides/{cohort}/predictions/{model}/fold{fold}_seed{seed}.slides.parquet",
-            slides.variant_runs,
+            slides.posterior_runs,
         ),
         splits="<results>/slides/{cohort}/splits.csv",
         settings=settings_file(slides.score_posteriors),

@@ -35,6 +35,23 @@ rule bootstrap_synthetic:
         "../scripts/bootstrap_synthetic.py"
 
 
+rule pair_synthetic:
+    """Take the paired difference of every two models, from their shared resamples."""
+    input:
+        scores="<results>/{study}/scores.csv",
+        draws="<results>/{study}/draws.parquet",
+        settings=settings_file(synthetic.pair_synthetic),
+    output:
+        pairs="<results>/{study}/pairs.csv",
+    log:
+        "<logs>/pair_synthetic/{study}.log",
+    localrule: True
+    conda:
+        ENV
+    script:
+        "../scripts/pair_synthetic.py"
+
+
 rule score_replicates:
     """Score the further seeds of chosen points."""
     input:

@@ -10,4 +10,6 @@ with running(globals()) as job:
     weights = [file for run, file in files if run["model"] == best]
     trained = Trained(best, weights, job.input.slides, given.bags)
     encoder = next(iter(job.input.encoder), None)
-    write_bundle(job.output[0], results, trained, given.card, encoder)
+    variants = getattr(given, "variants", {})
+    card = given.card | ({"variant_of": variants[best]} if best in variants else {})
+    write_bundle(job.output[0], results, trained, card, encoder)

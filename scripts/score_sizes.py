@@ -5,7 +5,6 @@ with running(globals()) as job:
     from bagbench.scoring.curves import score_sizes
 
     job.verify_bags(job.input.roster)
-    device = job.device(gpu=False)
-    write_csv(
-        job.output[0], score_sizes(job.settings.runs, job.named_inputs, job.settings.bags, device)
-    )
+    given, device = job.settings, job.device(gpu=False)
+    scores = score_sizes(given.model, given.runs, job.named_inputs, given.bags, device)
+    write_csv(job.output[0], scores)

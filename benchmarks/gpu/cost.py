@@ -31,7 +31,7 @@ def slide_fits():
     for name, cells in SLIDES.fits().items():
         if not entry(name).fits_itself:
             fits[SLIDES.training(name).spec.name] += SLIDES.folds * len(cells)
-    for variant in SLIDES.variants:
+    for variant in SLIDES.posterior_fits:
         fits[SLIDES.training(variant).spec.name] += SLIDES.posteriors.folds
     return {name: count * len(SLIDES.seeds) for name, count in fits.items()}
 

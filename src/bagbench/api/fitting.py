@@ -15,17 +15,20 @@ from bagbench.api.model import Model
 from bagbench.bags.store import Bags, labels_of, require_bags
 from bagbench.cohorts.fold_plan import require_positions, require_positive
 from bagbench.cohorts.seen import describe_bags, training_details
+from bagbench.config import slides
 from bagbench.config.cohorts import parse_cohort
 from bagbench.config.registry import ModelSpec, entry, require_task
-from bagbench.config.slides import Slides
-from bagbench.config.synthetic import Grid, Sgd
+from bagbench.config.synthetic import Comparison, Override, Sgd
 from bagbench.io.errors import InputError, suggest
+from bagbench.io.names import Cell
 from bagbench.tasks import KINDS, TWO_CLASSES, Task
 from bagbench.training import adam, sgd
 from bagbench.training.cache import keep_bags
 from bagbench.training.direct import fit_directly
+from bagbench.training.grid import fit_grid
 from bagbench.training.history import VAL_LOSS
 from bagbench.training.memory import fair_share
+from bagbench.training.tracker import FitResult
 
 _log = logging.getLogger(__name__)
 
@@ -35,7 +38,7 @@ def fit(
     train: Bags,
     val: Bags,
     *,
-    grid: Mapping[str, Sequence[float]] | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
     options: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: str = "cpu",
@@ -46,16 +49,16 @@ def fit(
     """Train a model over a grid by the protocol of Harvey et al.
 
     `grid`, `options` and `protocol` (`epochs`, `steps`, `batch_size`, ...) are as in the config's
-    `synthetic` section, with the published values as defaults. The result is the cell that is best
-    on `val`, with the `history` of all.
+    `synthetic` section, with the published values as defaults. `grid` may also list values of
+    options. The result is the cell that is best on `val`, with the `history` of all.
 
     Models that fit themselves also take a `task`: `classes` for labels 0, 1, ..., `regression`, or
     `survival` for rows of a time and 1 for the event. `groups` has each training bag's patient,
     and then, if they are known, each validation bag's.
     """
     with checked():
-        spec = ModelSpec(model, options or {}).resolved()
-        cells, settings = Grid.model_validate(dict(grid or {})).cells(), Sgd(**protocol)
+        own = Override(models=[model], options=dict(options or {}), grid=dict(grid or {}))
+        training, settings = Comparison(overrides=[own]).training(model), Sgd(**protocol)
     require_bags(train)
     require_bags(val)
     kind = _task(task, {"training": labels_of(train), "validation": labels_of(val)})
@@ -74,14 +77,18 @@ def fit(
             replace(first, groups=own),
             replace(second, groups=more if more.size else None),
         )
-    if kind.has_negatives:
-        return Model.best_of(sgd.fit(spec, first, second, cells, settings, seed, task=kind))
     require_task([model], kind, "this task")
-    if not entry(model).fits_itself:
+    if not (kind.has_negatives or entry(model).fits_itself):
         raise InputError(
             f"`fit` trains {model} on two classes only. Use `fit_slides`, or the model `auto`."
         )
-    return Model.best_of(fit_directly(spec, first, second, VAL_LOSS, seed, kind))
+
+    def fit_cells(spec: ModelSpec, cells: list[Cell]) -> FitResult:
+        if kind.has_negatives:
+            return sgd.fit(spec, first, second, cells, settings, seed, task=kind)
+        return fit_directly(spec, first, second, VAL_LOSS, seed, kind)
+
+    return Model.best_of(fit_grid(fit_cells, training.spec, training.cells))
 
 
 def _task(name: str | None, parts: Mapping[str, NDArray[Any]]) -> Task:
@@ -110,7 +117,8 @@ def fit_slides(
     """Train a model by the slide study's protocol.
 
     `settings` (`epochs`, `grid`, `standardise`, ...) are as in the config's `slides` section. The
-    `protocol`, which is the cohort's unless it is given, supplies those that are left out.
+    `protocol`, which is the cohort's unless it is given, supplies those that are left out. `grid`
+    may also list values of options.
     """
     require_slides(train, val)
     if train.inventory is not val.inventory:
@@ -118,13 +126,15 @@ def fit_slides(
             "`train` and `val` are of two cohorts. Take both from one, as `split` does."
         )
     with checked():
-        own = {"models": [model], "options": dict(options or {})}
+        own = slides.Override(
+            models=[model], options=dict(options or {}), grid=settings.pop("grid", None)
+        )
         overrides = [*settings.get("overrides", ()), own]
         cohort = train.settings
         if protocol:
             cohort = parse_cohort(cohort.model_dump(exclude_unset=True) | {"protocol": protocol})
         given = {"cohorts": [cohort], "models": [model], "overrides": overrides}
-        study = Slides.model_validate(settings | given).of(cohort)
+        study = slides.Slides.model_validate(settings | given).of(cohort)
     training, task, place = study.training(model), train.bags.task, device_named(device)
     require_task([model], task, "this cohort")
     require_positions([model], "given", train.inventory)
@@ -137,7 +147,11 @@ def fit_slides(
         _log.warning("%d patients are in both `train` and `val`.", len(shared))
     sources = parts[0].stream(place), parts[1].stream(place)
     keep_bags(training.spec, *sources, training.protocol, task, fair_share(place), study.cache_gb)
-    result = adam.fit(training.spec, *sources, training.cells, training.protocol, seed, task=task)
+    result = fit_grid(
+        lambda spec, cells: adam.fit(spec, *sources, cells, training.protocol, seed, task=task),
+        training.spec,
+        training.cells,
+    )
     both = pd.concat([part.slides for part in parts]).drop_duplicates("slide_id")
     seen = replace(train, bags=replace(train.bags, slides=both))
     described = describe_bags({slide: seen.bags.path(slide) for slide in both["slide_id"]})

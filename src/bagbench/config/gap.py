@@ -69,7 +69,8 @@ class Assumptions(Study):
     n_test: Integer = Field(1000, ge=2, le=1_000_000, description="Test bags of each test.")
     grid: SmallGrid = SmallGrid()
     overrides: list[Override] = Field(
-        [], description="For named models. Of `gap.overrides`, only the `options` apply here."
+        [],
+        description="For named models. Of `gap.overrides`, only options and their grids apply.",
     )
 
     @field_validator("overrides")
@@ -111,7 +112,7 @@ class Gap(Comparison):
         self.check_points({(n, g.delta) for g in self.generators for n in g.n or self.n})
         for generator in self.generators:
             models, sizes = generator.models or self.models, generator.n or self.n
-            self.check_width(models, generator.data.m)
+            self.check_models(models, generator.data.m)
             points = [(n, generator.delta) for n in sizes]
             if not any(self.trains_at(model, point) for model in models for point in points):
                 raise ValueError(
@@ -127,18 +128,14 @@ class Gap(Comparison):
         if any(generator.name.casefold() == "assumptions" for generator in self.generators):
             raise ValueError("`assumptions` writes to gap/assumptions/. Rename that generator")
         study = self.comparison(self.assumptions)
-        if "transmil" in study.models and ASSUMPTION_WIDTH % (
-            heads := study.training("transmil").spec.options["heads"]
-        ):
-            raise ValueError(
-                f"transmil's {heads} heads do not divide the {ASSUMPTION_WIDTH} features of the "
-                "tests. Set `options: {heads: 8}` for transmil in assumptions.overrides"
-            )
+        study.check_models(study.models, ASSUMPTION_WIDTH, of_tests=True)
         return self
 
     def comparison(self, tests: Assumptions) -> Comparison:
         """The benchmark's seeds and models, with their options, under the tests' own budget."""
-        options = [Override(models=o.models, options=o.options) for o in self.overrides]
+        options = [
+            Override(models=o.models, options=o.options, grid=o.searched) for o in self.overrides
+        ]
         shared = {name: value for name, value in tests if name in Comparison.model_fields}
         shared["models"] = tests.models or self.models
         shared["overrides"] = [*options, *tests.overrides]

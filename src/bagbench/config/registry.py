@@ -10,6 +10,7 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from bagbench.config.own_source import base_names, split_name
 from bagbench.config.section import Count, Integer, NonNegative, Positive, Real, Section
 from bagbench.io.errors import InputError, suggest
+from bagbench.io.names import Cell, options_in
 from bagbench.tasks import Task
 
 FLOOR = "logistic"  # the linear model of any task
@@ -141,7 +142,7 @@ class Entry:
     fixed: Mapping[str, Any] = field(default_factory=dict)  # arguments that the name implies
     stacks: bool = False  # whether the class is a Stack
     needs_positions: bool = False
-    fits_itself: bool = False  # whether the class is a SelfFitting, which has no grid
+    fits_itself: bool = False  # whether the class is a SelfFitting, which has no rate
     axes: tuple[str, ...] = ()  # its options that are axes of the slide study's grid
     absolute_scores: bool = False  # whether a score lies in [0, 1] and means the same in any bag
     told_patch_labels: bool = False
@@ -277,6 +278,33 @@ _ABOUT = {
 }
 
 
+class Variant(str):
+    """A user's name for a model with other options. It is that name, and carries its definition.
+
+    So planning can ask `entry` about whatever a list of models has. A job is told the bare name,
+    and the `ModelSpec` if it needs one.
+    """
+
+    model: str
+    options: dict[str, Any]
+    grid: dict[str, list[Any]]
+
+    def __new__(cls, name: str, model: str = "", options: Any = (), grid: Any = ()) -> Self:
+        self = super().__new__(cls, name)
+        self.model, self.options, self.grid = model, dict(options), dict(grid)
+        return self
+
+
+def model_of(name: str) -> str:
+    """The model of which `name` is a variant, or else itself."""
+    return name.model if isinstance(name, Variant) else name
+
+
+def competes(name: str) -> bool:
+    """Whether validation may choose it. A variant always may be, so its bare name will do."""
+    return name not in MODELS or MODELS[name].competes
+
+
 def about(name: str) -> str:
     """What a model does, as the rest of a sentence that starts with its name."""
     texts = (text for start, text in _ABOUT.items() if name.startswith(start))
@@ -294,6 +322,8 @@ def is_own(name: str) -> bool:
 
 
 def entry(name: str) -> Entry:
+    if isinstance(name, Variant):
+        return replace(entry(name.model), label=str(name))
     if is_own(name):
         bases = base_names(name, Path.cwd())
         stacks, fits_itself = "Stack" in bases, "SelfFitting" in bases
@@ -334,6 +364,10 @@ class ModelSpec:
 
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def at(self, cell: Cell) -> "ModelSpec":
+        """The model with the options that a grid cell sets."""
+        return ModelSpec(self.name, {**self.options, **options_in(cell)})
 
     def resolved(self) -> "ModelSpec":
         """The same model with every option checked and spelled out."""

@@ -9,9 +9,9 @@ from pydantic import Field, ValidationError, WrapValidator, model_validator
 from bagbench.config.cohorts import OF_STUDY, Cohort
 from bagbench.config.encoding import Tiling
 from bagbench.config.inputs import SlideInputs
-from bagbench.config.models import ModelName, ModelOverride, Training, overridden
+from bagbench.config.models import ModelName, ModelOverride, Training, WithVariants, overridden
 from bagbench.config.protocols import RECOMMENDED, Budget
-from bagbench.config.registry import FORMS, POSITION, ModelSpec, Posterior, base_of, entry
+from bagbench.config.registry import FORMS, POSITION, Posterior, Variant, base_of, entry
 from bagbench.config.section import (
     Count,
     Distinct,
@@ -98,13 +98,18 @@ class Grid(Section):
 
 
 class Override(ModelOverride):
+    study_grid = Grid
+
     epochs: Count | None = Field(None, description="Replaces `epochs`.")
     min_epochs: Whole | None = Field(None, description="Replaces `min_epochs`.")
     patience: Count | None = Field(None, description="Replaces `patience`.")
     weight_decay: NonNegative | None = Field(None, description="Replaces `weight_decay`.")
     batch_size: Count | None = Field(None, description="Replaces `batch_size`.")
     standardise: bool | None = Field(None, description="Replaces `standardise`.")
-    grid: Grid | None = Field(None, description="Replaces the axes of `grid` that it lists.")
+
+    @classmethod
+    def study_axes(cls, models: Sequence[str]) -> set[str]:
+        return {"lr", *(axis for model in models for axis in entry(model).axes)}
 
     @model_validator(mode="after")
     def _check_axes(self) -> Self:
@@ -211,12 +216,13 @@ _Target = Annotated[
 OperatingPoint = Annotated[Literal["youden"] | _Target, WrapValidator(_operating_point)]
 
 
-class Slides(Study, SlideInputs):
+class Slides(Study, SlideInputs, WithVariants):
     optimiser: Adam = Adam()
     models: Distinct[ModelName] = Field(
         PAPER_MODELS,
         min_length=1,
-        description="The models to train. Table 1 may have further rows: "
+        description="The models to train, and [variants](../how-to/ablate.md) of them. Table 1 may "
+        "have further rows: "
         f"{', '.join(f'`{form}`' for form in FORMS)}.",
     )
     folds: Count = Field(
@@ -277,7 +283,7 @@ class Slides(Study, SlideInputs):
         return self.without_unset(dumped, {**RECOMMENDED, "split": Split.model_fields})
 
     @property
-    def variants(self) -> list[str]:
+    def posterior_fits(self) -> list[str]:
         """The fits of Fig. 3, named as in `bayes_mil_vis.concrete`."""
         kinds = self.posteriors.kinds if POSTERIOR_MODEL in self.models else []
         return [f"{POSTERIOR_MODEL}.{kind}" for kind in kinds]
@@ -295,19 +301,17 @@ class Slides(Study, SlideInputs):
         return [model for model in self.heatmaps.models if model in self.models]
 
     def training(self, name: str) -> Training[Adam]:
-        """`name` is a model, one of `FORMS` or one of `variants`."""
-        model, form = name.split(".") if name in (*FORMS, *self.variants) else (name, None)
+        """One of `FORMS` or of `posterior_fits` is a variant that these settings define."""
+        if name in (*FORMS, *self.posterior_fits):
+            model, form = name.split(".")
+            drawn = {"posterior": form, "samples": self.posteriors.samples}
+            options = {"tuned": {}, "softmax": {"smoothing": form}}.get(form, drawn)
+            grid = {} if options else {"attention_kl": self.grid.attention_kl}
+            name = Variant(name, model, options, grid)
         shared = {**dict(self.optimiser), "grid": self.grid.model_dump()}
-        spec, settings = overridden(model, shared, self.overrides)
-        if form == "tuned":
-            settings["grid"]["attention_kl"] = self.grid.attention_kl
-        elif form == "softmax":
-            spec = ModelSpec(model, {**spec.options, "smoothing": "softmax"})
-        elif form:
-            changes = {"posterior": form, "samples": self.posteriors.samples}
-            spec = ModelSpec(model, {**spec.options, **changes})
-        cells = Grid(**settings.pop("grid")).cells(model)
-        return Training(spec, Adam(**settings), cells)
+        spec, choices, settings = overridden(name, shared, self.overrides, Override)
+        cells = Grid(**settings.pop("grid")).cells(name)
+        return Training(spec, Adam(**settings), [{**c, **own} for own in choices for c in cells])
 
     def fits(self) -> dict[str, list[Cell]]:
         """The cells that `models` need in each fold, by the model that they are fitted as."""
@@ -318,7 +322,9 @@ class Slides(Study, SlideInputs):
         return found
 
     @model_validator(mode="after")
-    def _check_forms(self) -> Self:
+    def _check_models(self) -> Self:
+        for name in (*self.models, *self.all_models):
+            self.training(name)  # refuses options that do not go together
         for cohort in self.cohorts:
             models = self.of(cohort).models
             for name in (name for name in models if base_of(name) not in models):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from bagbench.config.models import ModelName, ModelOverride, Training, overridden
-from bagbench.config.registry import ModelSpec, entry
+from bagbench.config.models import ModelName, ModelOverride, Training, WithVariants, overridden
+from bagbench.config.registry import ModelSpec, entry, model_of
 from bagbench.config.section import (
     Count,
     Distinct,
@@ -185,11 +185,12 @@ class At(Section):
 
 
 class Override(ModelOverride):
+    study_grid = Grid
+
     epochs: Count | None = Field(None, description="Replaces `epochs`.")
     steps: Steps | None = Field(None, description="Replaces `steps`; null lifts the limit.")
     batch_size: Count | None = Field(None, description="Replaces `batch_size`.")
     penalty_norm: Literal["l1", "l2"] | None = Field(None, description="Replaces `penalty_norm`.")
-    grid: Grid | None = Field(None, description="Replaces the axes of `grid` that it lists.")
     n: Distinct[TrainingSize] | None = Field(
         None, min_length=1, description="Train the models at these of the sweeps' sizes only."
     )
@@ -197,12 +198,12 @@ class Override(ModelOverride):
 
     @model_validator(mode="after")
     def _check_at(self) -> Self:
-        if self.at and self.options:
+        if self.at and (self.options or self.searched):
             raise ValueError("`options` hold at all points. Move them to an override without `at`")
         return self
 
 
-class Comparison(Study):
+class Comparison(Study, WithVariants):
     """How models are trained on synthetic bags and compared, whatever the process."""
 
     optimiser: Sgd = Sgd()
@@ -213,7 +214,9 @@ class Comparison(Study):
         [0], min_length=1, description="Repeats, each with its own training data and weights."
     )
     models: Distinct[ModelName] = Field(
-        PAPER_MODELS, description="The models to train; your own as `my_package.module:MyModel`."
+        PAPER_MODELS,
+        description="The models to train; your own as `my_package.module:MyModel`. Any list of "
+        "models may have [variants](../how-to/ablate.md), as `{name, model, options, grid}`.",
     )
     grid: Grid = Grid()
     overrides: list[Override] = Field(
@@ -222,19 +225,21 @@ class Comparison(Study):
     bootstrap: Bootstrap = Bootstrap()
 
     def training(self, model: str, point: Point | None = None) -> Training[Sgd]:
-        spec, settings = self._overridden(model, point)
-        grid = Grid(**settings.pop("grid"))
+        spec, choices, settings = self._overridden(model, point)
+        cells = [{}] if entry(model).fits_itself else Grid(**settings["grid"]).cells()
         sgd = Sgd(**{key: settings[key] for key in Sgd.model_fields})
-        return Training(spec, sgd, [{}] if entry(model).fits_itself else grid.cells())
+        return Training(spec, sgd, [{**cell, **own} for own in choices for cell in cells])
 
     def trains_at(self, model: str, point: Point) -> bool:
-        sizes = self._overridden(model, point)[1].get("n")
+        sizes = self._overridden(model, point)[2].get("n")
         return sizes is None or point[0] in sizes
 
-    def _overridden(self, model: str, point: Point | None) -> tuple[ModelSpec, dict[str, Any]]:
+    def _overridden(
+        self, model: str, point: Point | None
+    ) -> tuple[ModelSpec, list[Cell], dict[str, Any]]:
         shared = {**dict(self.optimiser), "grid": self.grid.model_dump(), "at": {}}
         here = [o for o in self.overrides if not o.at or (point and o.at.covers(point))]
-        return overridden(model, shared, here)
+        return overridden(model, shared, here, Override)
 
     def check_points(self, swept: Collection[Point]) -> None:
         for override in self.overrides:
@@ -248,14 +253,20 @@ class Comparison(Study):
                     "which no sweep has. Add it to a sweep, or remove it"
                 )
 
-    def check_width(self, models: Sequence[str], width: int) -> None:
-        if "transmil" in models and width % (
-            heads := self.training("transmil").spec.options["heads"]
-        ):
-            raise ValueError(
-                f"transmil's {heads} heads do not divide data.m = {width}. Change data.m, or set "
-                "`options: {heads: ...}` for transmil in overrides"
-            )
+    def check_models(self, models: Sequence[str], width: int, of_tests: bool = False) -> None:
+        """Refuse options that do not go together, or with bags of this `width`."""
+        for model in models:
+            training = self.training(model)
+            for cell in training.cells if model_of(model) == "transmil" else ():
+                if width % (heads := training.spec.at(cell).options["heads"]):
+                    fix = f"`options: {{heads: ...}}` for {model} in"
+                    raise ValueError(
+                        f"{model}'s {heads} heads do not divide the {width} features of the "
+                        f"tests. Set {fix} assumptions.overrides"
+                        if of_tests
+                        else f"{model}'s {heads} heads do not divide data.m = {width}. Change "
+                        f"data.m, or set {fix} overrides"
+                    )
 
 
 class Synthetic(Comparison):
@@ -318,7 +329,7 @@ class Synthetic(Comparison):
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
-        self.check_width(self.models, self.data.m)
+        self.check_models(self.models, self.data.m)
         self.check_points(self.points())
         if self.handcrafted.delta and max(self.handcrafted.r, default=0) > self.data.s_low:
             raise ValueError(

@@ -1,13 +1,17 @@
 """How values are spelled in paths and wildcards."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Any
 from urllib.parse import quote
 
-Cell = Mapping[str, float]
-"""One point of a grid, such as ``{"lr": 0.1, "penalty": 0.01}``."""
+Cell = Mapping[str, Any]
+"""One point of a grid, such as ``{"lr": 0.1, "penalty": 0.01, "option_pooling": "max"}``."""
 
+OPTION = "option_"  # starts an axis that is an option of the model, and its column in tables
 _LONGEST = 120
 
 
@@ -27,18 +31,50 @@ def slide_file(slide: str) -> str:
     return f"{encode(slide)}.parquet"
 
 
+def options_in(cell: Cell) -> dict[str, Any]:
+    return {k.removeprefix(OPTION): value for k, value in cell.items() if k.startswith(OPTION)}
+
+
+def without_options(cell: Cell) -> Cell:
+    return {axis: value for axis, value in cell.items() if not axis.startswith(OPTION)}
+
+
+def by_options(cells: Sequence[Cell]) -> Iterator[tuple[dict[str, Any], list[Cell]]]:
+    """The runs of cells that are one and the same network, each with its options."""
+    for _, group in groupby(cells, key=lambda cell: json.dumps(options_in(cell))):
+        own = list(group)
+        yield options_in(own[0]), own
+
+
+def option_text(value: Any) -> str:
+    """An option's value for tables, which are shared, and so have no folder of the user's."""
+    text = value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+    return re.sub(r'(?:^|(?<="))[~/][^"]*/', "…/", text)
+
+
 def cell_name(cell: Cell) -> str:
-    return "_".join(f"{axis}{number(value)}" for axis, value in cell.items()) or "default"
+    own = "_".join(f"{axis}{number(value)}" for axis, value in without_options(cell).items())
+    return _with_options(own, cell) or "default"
+
+
+def _with_options(name: str, cell: Cell) -> str:
+    """Options may be any text, so their words are for reading, and a digest tells them apart."""
+    if not (options := options_in(cell)):
+        return name
+    words = "_".join(f"{axis}-{option_text(value)}" for axis, value in options.items())
+    words = re.sub(r"[^\w.-]", "", words, flags=re.ASCII)[:60]
+    digest = hashlib.sha256(json.dumps(options, sort_keys=True).encode()).hexdigest()[:10]
+    return f"{name}_{words}~{digest}".removeprefix("_")
 
 
 def pack_name(cells: Sequence[Cell]) -> str:
     """Name cells that train together by their values, as in ``lr0.1+0.01_penalty1+0``.
 
-    Several cells have two axes, and come in the grid's order.
+    Several cells have two axes beside the options that they share, and come in the grid's order.
     """
     if len(cells) == 1:
         return cell_name(cells[0])
-    outer, inner = cells[0]
+    outer, inner = without_options(cells[0])
     rows = [
         (number(value), "+".join(number(cell[inner]) for cell in row))
         for value, row in groupby(cells, key=lambda cell: cell[outer])
@@ -47,6 +83,6 @@ def pack_name(cells: Sequence[Cell]) -> str:
         f"{outer}{'+'.join(value for value, _ in block)}_{inner}{columns}"
         for columns, block in groupby(rows, key=lambda row: row[1])
     )
-    if len(name) <= _LONGEST:
-        return name
-    return f"{name[: _LONGEST - 13]}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    if len(name) > _LONGEST:
+        name = f"{name[: _LONGEST - 13]}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return _with_options(name, cells[0])

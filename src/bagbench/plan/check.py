@@ -9,7 +9,7 @@ from bagbench.cohorts.imported.layouts import companion, is_instance_table
 from bagbench.cohorts.inventory import Slide
 from bagbench.cohorts.splits import PARTS
 from bagbench.config.cohorts import Cohort, FeaturesCohort
-from bagbench.config.registry import entry
+from bagbench.config.registry import entry, model_of
 from bagbench.io.errors import some
 from bagbench.plan import resources
 from bagbench.plan.clinical import ClinicalJobs
@@ -235,8 +235,8 @@ def _cost(cohorts: Cohorts, jobs: SlideJobs, name: str) -> Iterator[str]:
         total = 0.0
         for model, grid in cells.items():
             if not (gpu and entry(model).fits_itself):
-                passes = resources.fit_passes(model, epochs[model])
-                one = resources.slide_passes(model, sizes, passes, study.cache_gb, gpu)
+                passes = resources.fit_passes(model_of(model), epochs[model])
+                one = resources.slide_passes(model_of(model), sizes, passes, study.cache_gb, gpu)
                 total += runs * len(grid) * one.seconds
         return total
 

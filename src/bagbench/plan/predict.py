@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from bagbench.cohorts.fold_plan import require_positions
+from bagbench.config.registry import model_of
 from bagbench.config.slides import CHOSEN
 from bagbench.io.errors import InputError
 from bagbench.io.names import encode
@@ -52,8 +53,8 @@ class PredictJobs:
         else:
             folder, weights, tables = Path(self._cohorts.folder(source)), [], []
         values = {
-            "model": name,
-            "version": model_version(name),
+            "model": model_of(name),
+            "version": model_version(model_of(name)),
             "runs": self.trained(source, model),
             "skip_bad_slides": self._study.skip_bad_slides,
             "unlisted": sorted(found.unlisted),

@@ -12,7 +12,7 @@ from bagbench.cohorts.fold_plan import Folds, plan_folds
 from bagbench.config.cards import is_function
 from bagbench.config.cohorts import VolumesCohort
 from bagbench.config.models import Training
-from bagbench.config.registry import entry
+from bagbench.config.registry import Variant, entry
 from bagbench.config.slides import CHOSEN, Adam, fitted_as
 from bagbench.io.names import cell_name, encode
 from bagbench.plan import resources
@@ -76,11 +76,12 @@ class SlideJobs:
     def fit_slides(self, cohort: str, model: str, fold: str, seed: str, cell: str) -> Settings:
         training = self.training(cohort, model)
         cells = self._fits(cohort).get(unquote(model), training.cells)
+        own = planned({cell_name(c): c for c in cells}, cell, "grid cell")
         values = {
-            "model": vars(training.spec),
+            "model": vars(training.spec.at(own)),
             "version": model_version(training.spec.name),
             "protocol": training.protocol.model_dump(),
-            "cell": planned({cell_name(c): c for c in cells}, cell, "grid cell"),
+            "cell": own,
         }
         hints = {"cache_gb": self._study.cache_gb, **self._cohorts.place(cohort)}
         return Settings(1, values, hints)
@@ -115,7 +116,7 @@ class SlideJobs:
         return Settings(2, {"runs": runs, "operating_point": self._study.operating_point})
 
     def score_posteriors(self, cohort: str) -> Settings:
-        runs = self.runs(cohort, self._of(cohort).variants)
+        runs = self.runs(cohort, self._of(cohort).posterior_fits)
         return Settings(2, {"runs": runs, "bootstrap": self._study.bootstrap.model_dump()})
 
     def compare_cohorts(self) -> Settings:
@@ -150,7 +151,9 @@ class SlideJobs:
             "tissue_masks": bool(getattr(owner, "masks", None)),
             "encoder_in_zip": is_own and not encoder.card,  # the named ones are gated
         }
-        values = {"runs": self.runs(cohort, study.models), "card": card}
+        values: dict[str, Any] = {"runs": self.runs(cohort, study.models), "card": card}
+        if variants := {m: m.model for m in study.models if isinstance(m, Variant)}:
+            values["variants"] = variants
         return Settings(1, values, self._cohorts.place(cohort))
 
     # What their lists of inputs range over
@@ -191,8 +194,8 @@ class SlideJobs:
     def all_runs(self, cohort: str) -> list[Row]:
         return spelled(self.runs(cohort, self._of(cohort).models))
 
-    def variant_runs(self, cohort: str) -> list[Row]:
-        return spelled(self.runs(cohort, self._of(cohort).variants))
+    def posterior_runs(self, cohort: str) -> list[Row]:
+        return spelled(self.runs(cohort, self._of(cohort).posterior_fits))
 
     def first_seed_runs(self, cohort: str, model: str = CHOSEN) -> list[Row]:
         return spelled(self._first_seed(cohort, model))
@@ -240,12 +243,13 @@ class SlideJobs:
     # What these share with the jobs that predict
 
     def runs(self, cohort: str, models: Sequence[str], seeds: Sequence[int] = ()) -> list[Run]:
-        """Every model, fold and seed. The variants of Fig. 3 have fewer folds."""
+        """Every model, fold and seed. The fits of Fig. 3 have fewer folds."""
         study, folds = self._of(cohort), range(len(self.folds_of(cohort).recipes))
+        fewer = folds[: study.posteriors.folds]
         return [
             {"model": model, "fold": fold, "seed": seed}
             for model in models
-            for fold in (folds[: study.posteriors.folds] if model in study.variants else folds)
+            for fold in (fewer if model in study.posterior_fits else folds)
             for seed in seeds or study.seeds
         ]
 
@@ -312,7 +316,7 @@ class SlideJobs:
     def _training(self, cohort: str, model: str) -> Training[Adam]:
         """A model of another cohort can be asked for by its files' paths."""
         study = self._of(cohort).model_copy(update={"models": self._study.all_models})
-        names = {encode(name): name for name in (*study.models, *study.variants)}
+        names = {encode(name): name for name in (*study.models, *study.posterior_fits)}
         return study.training(planned(names, model, "slide model"))
 
     def _deleted_now(self, cohort: str) -> list[Row]:

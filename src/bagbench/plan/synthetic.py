@@ -59,11 +59,12 @@ class SyntheticJobs:
 
     def fit_synthetic(self, study: str, model: str, dataset: str, cells: str) -> Settings:
         training = self._training(study, model, dataset)
+        pack = planned(self._fits(study).packs(model, dataset), cells, "pack")
         values = {
-            "model": vars(training.spec),
+            "model": vars(training.spec.at(pack[0])),
             "version": model_version(training.spec.name),
             "sgd": training.protocol.model_dump(),
-            "cells": planned(self._fits(study).packs(model, dataset), cells, "pack"),
+            "cells": pack,
             "seed": self._dataset(study, dataset).seed,
         }
         return Settings(1, values)
@@ -91,6 +92,9 @@ class SyntheticJobs:
     def bootstrap_synthetic(self, study: str) -> Settings:
         plan = self._plan(study)
         return Settings(1, {"runs": plan.runs, "bootstrap": plan.settings.bootstrap.model_dump()})
+
+    def pair_synthetic(self, study: str) -> Settings:
+        return Settings(1, {"level": self._plan(study).settings.bootstrap.level})
 
     def pick_examples(self) -> Settings:
         return Settings(1, self.usual_delta()[0])

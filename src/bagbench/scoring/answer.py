@@ -6,7 +6,7 @@ another's test patients.
 
 import pandas as pd
 
-from bagbench.config.registry import FLOOR, entry
+from bagbench.config.registry import FLOOR, competes
 from bagbench.scoring.resamples import Resamples
 from bagbench.tasks import Task
 from bagbench.tasks.base import Point
@@ -16,10 +16,9 @@ RUN = ["model", "fold", "seed"]
 
 def by_validation(scores: pd.DataFrame, task: Task) -> pd.DataFrame:
     """The best row first. Ties go by the loss. A model that does not compete comes last."""
-    competes = scores["model"].map(lambda model: entry(model).competes)
     keys = ["competes", f"val_{task.primary}", "val_loss"]
-    ranked = scores.assign(competes=competes).sort_values(keys, ascending=[False, False, True])
-    return ranked[list(scores)]
+    ranked = scores.assign(competes=scores["model"].map(competes))
+    return ranked.sort_values(keys, ascending=[False, False, True])[list(scores)]
 
 
 def chosen_runs(scores: pd.DataFrame, task: Task) -> pd.DataFrame:

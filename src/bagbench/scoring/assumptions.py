@@ -9,6 +9,7 @@ import torch
 
 from bagbench.bags.store import labels_of, read_bags
 from bagbench.io.atomic import StrPath
+from bagbench.io.names import OPTION
 from bagbench.metrics import auroc
 from bagbench.scoring.inference import infer_bags
 from bagbench.scoring.predictions import read_predictions, write_predictions
@@ -47,6 +48,7 @@ def score(runs: Sequence[Mapping[str, Any]], predictions: Sequence[StrPath]) -> 
     rows = []
     for run, path in zip(runs, predictions, strict=True):
         frame, details = read_predictions(path)
-        choice = {key: details["choice"].get(key) for key in _CHOICE}
+        options = [key for key in details["choice"] if key.startswith(OPTION)]
+        choice = {key: details["choice"].get(key) for key in (*_CHOICE, *options)}
         rows.append({**run, **choice, "test_auroc": float(auroc(frame["label"], frame["logit"]))})
     return pd.DataFrame(rows)

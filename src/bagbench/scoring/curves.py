@@ -27,6 +27,7 @@ def list_training(runs: Sequence[Mapping[str, Any]], histories: Sequence[StrPath
 
 
 def score_sizes(
+    model: str,
     runs: Sequence[Mapping[str, Any]],
     files: Mapping[str, Sequence[StrPath]],
     folder: StrPath,
@@ -40,9 +41,7 @@ def score_sizes(
     rows, start = [], 0
     for run, fold in zip(runs, files["folds"], strict=True):
         own = slice(start, start := start + run["cells"])
-        cells = Candidates(
-            run["model"], run["axes"], files["histories"][own], files["weights"][own]
-        )
+        cells = Candidates(model, run["axes"], files["histories"][own], files["weights"][own])
         test = SlideBags.of_fold(fold, folder).part("test")
         outputs = infer_slides([cells.best(VAL_LOSS)[0]], test, device)[0][..., 0]
         labels = test.task.labels(test.table)

@@ -1,6 +1,7 @@
 """Scores on the shared test set, and each model's distance from the Bayes estimator."""
 
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bagbench.io.atomic import StrPath
+from bagbench.io.names import OPTION
 from bagbench.scoring.bootstrap import percentile_interval, resampled_auroc
+from bagbench.scoring.intervals import DIFFERENCE
 from bagbench.scoring.posterior_match import MEASURES
 from bagbench.scoring.predictions import read_predictions
 from bagbench.tasks import TWO_CLASSES
@@ -24,7 +27,7 @@ _SCORES = [
 
 
 def score(runs: Runs, predictions: Sequence[StrPath]) -> pd.DataFrame:
-    """`scores.csv`, from each run's predictions. It has `finding` if some run has one."""
+    """`scores.csv`, from each run's predictions. It has `finding` and options if some run does."""
     rows = []
     for run, path in zip(runs, predictions, strict=True):
         frame, details = read_predictions(path)
@@ -35,6 +38,7 @@ def score(runs: Runs, predictions: Sequence[StrPath]) -> pd.DataFrame:
         rows.append({**run, **details.get("choice", {}), **test})
     counts = dict.fromkeys(["epoch", "steps", "cells", "diverged_cells"], "Int64")
     columns = list(dict.fromkeys([*_SCORES, *(f"test_{name}" for name in TWO_CLASSES.metrics)]))
+    columns += sorted({key for row in rows for key in row if key.startswith(OPTION)})
     if any("finding" in row for row in rows):
         columns.append("finding")
     return pd.DataFrame(rows, columns=columns).astype(counts)
@@ -98,6 +102,23 @@ def compare(
         ),
         pd.DataFrame(samples, columns=[*_RUN, "difference"]),
     )
+
+
+def pairs(scores: pd.DataFrame, draws: pd.DataFrame, level: float) -> pd.DataFrame:
+    """`pairs.csv`: `model` minus `other` in test AUROC, as the mean over seeds, wherever both ran.
+
+    All gaps to Bayes come from the same resamples, so Bayes cancels in the difference of two.
+    """
+    gaps = {key: own.to_numpy() for key, own in draws.groupby(_RUN)["difference"]}
+    rows = []
+    for (n, delta), runs in scores[scores["model"] != "bayes"].groupby(["n", "delta"]):
+        aurocs = runs.pivot(index="seed", columns="model", values="test_auroc")
+        gap = {m: np.mean([gaps[m, n, delta, s] for s in aurocs.index], axis=0) for m in aurocs}
+        for model, other in permutations(runs["model"].unique(), 2):
+            seeds = aurocs[model] - aurocs[other]
+            ends = percentile_interval(gap[other] - gap[model], level)[1:]
+            rows.append((model, other, n, delta, seeds.mean(), *ends, seeds.min(), seeds.max()))
+    return pd.DataFrame(rows, columns=["model", "other", "n", "delta", *DIFFERENCE])
 
 
 def _resampled_auroc(path: StrPath, draws: int) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ import pandas as pd
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
 from bagbench.io.formats import read_frame
+from bagbench.io.names import OPTION
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,14 @@ VAL_LOSS = Criterion("val_loss", higher_is_better=False)
 def read_histories(paths: Sequence[StrPath]) -> pd.DataFrame:
     """The histories of several fits as one; the column `fit` is each row's place in `paths`."""
     frames = [read_frame(path, "history")[0].assign(fit=fit) for fit, path in enumerate(paths)]
-    return pd.concat(frames, ignore_index=True)
+    return joined(frames)
+
+
+def joined(histories: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """An option whose values are numbers and words becomes text, which can be sorted and stored."""
+    history = pd.concat(histories, ignore_index=True)
+    mixed = history.filter(regex=f"^{OPTION}").select_dtypes(exclude="number")
+    return history.astype(dict.fromkeys(mixed, str))
 
 
 def choose(history: pd.DataFrame, criterion: Criterion, axes: Iterable[str]) -> dict[str, Any]:

@@ -6,10 +6,10 @@ from typing import Any
 from bagbench.cohorts.inventory import Inventory
 from bagbench.config.cohorts import Cohort
 from bagbench.config.encoding import Tiling
-from bagbench.config.registry import FORMS, ModelSpec, SDPROptions, entry, label_of
+from bagbench.config.registry import FORMS, ModelSpec, SDPROptions, Variant, entry, label_of
 from bagbench.config.slides import Adam, Grid, Slides
 from bagbench.io.errors import InputError
-from bagbench.io.names import encode
+from bagbench.io.names import encode, options_in
 from bagbench.report.exhibit import Chapter, Exhibit, reduced_run, within
 from bagbench.studies.findings import exhibits as findings
 
@@ -55,9 +55,12 @@ def reduced(study: Slides, cohort: Cohort) -> str:
     """How the settings fall short of the paper's protocol, or "" if they do not."""
     folds = Slides.model_fields["folds"].default
     whole = Adam.model_fields["epochs"].default
-    trained = {m: study.training(m) for m in _plain(study) if not entry(m).fits_itself}
+    papers = [model for model in _plain(study) if not isinstance(model, Variant)]
+    trained = {m: study.training(m) for m in papers if not entry(m).fits_itself}
     epochs = min(filter(None, (t.protocol.epochs for t in trained.values())), default=whole)
-    changed = [m for m, training in trained.items() if training.spec != ModelSpec(m).resolved()]
+    changed = [
+        m for m, t in trained.items() if t.spec != ModelSpec(m).resolved() or options_in(t.cells[0])
+    ]
     named = ", ".join(map(label_of, changed)) if len(changed) <= 3 else f"{len(changed)} models"
     temperatures = (
         {c["temperature"] for c in trained["clam_t"].cells} if "clam_t" in trained else ()
@@ -144,7 +147,7 @@ def figures(study: Slides, cohort: Cohort) -> list[Exhibit]:
         models=_plain(study),
         named=named,
     )
-    if study.variants:
+    if study.posterior_fits:
         add(
             "fig3",
             "Fig. 3: three posteriors over the weights",
@@ -240,7 +243,7 @@ def tables(study: Slides, cohort: Cohort, first_format: bool) -> list[Exhibit]:
         files += ["archived_claims.csv"] if is_16 else []
     elif wanted["claims"]:
         files += ["splits.csv", "contrasts.csv"]
-        files += ["posterior_differences.csv"] if study.variants else []
+        files += ["posterior_differences.csv"] if study.posterior_fits else []
     title, caption = texts["claims"]
     texts["claims"] = title, f"{caption} {other_strength(study)}".strip()
     inputs = within(f"slides/{cohort.name}", *files)

@@ -1,11 +1,10 @@
 """The methods paragraph of a cohort's report."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from bagbench.config.registry import about
 from bagbench.config.slides import Adam
 from bagbench.report.words import in_a_sentence, listed
 from bagbench.studies.own_cohort.results import Results
@@ -14,6 +13,7 @@ from bagbench.tasks.base import Point
 
 def methods(
     models: Sequence[str],
+    about: Mapping[str, str],
     protocols: Sequence[Sequence[Any]],
     seeds: int,
     intervals: str,
@@ -42,7 +42,7 @@ def methods(
         f"We {'compared' if len(models) > 1 else 'fitted'} "
         f"{listed([results.label(model) for model in models])}.",
     ]
-    lines += [f"{results.label(model)} {about(model)}." for model in models]
+    lines += [f"{results.label(model)} {about[model]}." for model in models]
     for group, how, adam in protocols:
         names, budget = listed([results.label(m) for m in group]), _budget(Adam(**adam), sizes)
         lines.append(f"{names} minimised {task.objective}, {how} {budget}.")

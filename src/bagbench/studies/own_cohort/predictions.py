@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from bagbench.config.cohorts import Cohort
-from bagbench.config.registry import MODELS
+from bagbench.config.registry import MODELS, Variant
 from bagbench.config.slides import POSTERIOR_MODEL, Slides
 from bagbench.io.errors import InputError
 from bagbench.io.names import encode
@@ -58,7 +58,7 @@ def plan_predictions(
         lists = [_asked(study, c) for c in study.cohorts if c.name in cohorts] or [study.models]
         listed = list(dict.fromkeys(model for models in lists for model in models))
         sources, stored = [EARLIER], _stored_weights(wanted.folder, listed)
-        expected = list(stored) if listed == list(MODELS) else listed
+        expected = list(stored) if listed[: len(MODELS)] == list(MODELS) else listed
         warnings += _unused(wanted.folder, expected, list(stored))
     why_none = (
         "no model has been trained on another cohort. Add one with labels, or set "
@@ -86,9 +86,20 @@ def models_to_apply(study: Slides, new: str, source: str, stored: Iterable[str])
 
 
 def _asked(study: Slides, cohort: Cohort) -> list[str]:
-    """Which of an earlier run's models to use: those listed, or else all built-in ones."""
-    own = study.of(cohort)
-    return own.models if "models" in own.model_fields_set else list(MODELS)
+    """Which of an earlier run's models to use: those listed, or else all of bagbench's classes."""
+    own, root = study.of(cohort), Path(str(study.predict.folder)).expanduser()
+    if "models" in own.model_fields_set:
+        return own.models
+    names = sorted(f.name for f in root.glob("*/") if f.name.partition(".")[0] not in MODELS)
+    stored = ((name, _trained_as(root / name)) for name in names)
+    return [*MODELS, *(Variant(name, model) for name, model in stored if model in MODELS)]
+
+
+def _trained_as(folder: Path) -> str:
+    """The model that a folder's weights are of."""
+    from bagbench.io.formats import weights_stamp  # most plans do without pandas
+
+    return next((weights_stamp(file)["model"] for file in folder.glob("fold*.safetensors")), "")
 
 
 def _stored_weights(folder: str, models: Sequence[str]) -> dict[str, list[str]]:
@@ -100,6 +111,9 @@ def _stored_weights(folder: str, models: Sequence[str]) -> dict[str, list[str]]:
             "slides.predict.folder to an earlier run's results/<name>/slides/<cohort>/models, and "
             "list its models in slides.models."
         )
+    for model in (model for model in models if isinstance(model, Variant) and found[model]):
+        if (stored := _trained_as(root / model)) != model.model:
+            raise InputError(f"{folder}: '{model}' is a variant of {stored} here. Define it so.")
     return {model: files for model, files in found.items() if files}
 
 

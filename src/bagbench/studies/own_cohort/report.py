@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from bagbench.config.cohorts import Cohort
-from bagbench.config.registry import entry
+from bagbench.config.registry import Variant, about, entry, is_own, label_of
 from bagbench.config.slides import Slides
-from bagbench.io.names import encode, number
+from bagbench.io.names import encode, number, option_text, options_in, without_options
 from bagbench.report.exhibit import Chapter, Exhibit
 from bagbench.report.words import in_scan_words
 from bagbench.studies.bayes_mil.exhibits import interval
@@ -260,6 +260,7 @@ def _report(study: Slides, own: _Scored) -> Chapter:
         exhibits += _learning_curve(own)
     methods: dict[str, Any] = {
         "models": study.models,
+        "about": {model: _about(study, model) for model in study.models},
         "protocols": _protocols(study, trained),
         "seeds": len(study.seeds),
         "intervals": interval(study),
@@ -274,19 +275,33 @@ def _report(study: Slides, own: _Scored) -> Chapter:
     return Chapter(f"The cohort '{cohort.name}'", ("slides",), [], exhibits, files + heatmaps)
 
 
+def _about(study: Slides, model: str) -> str:
+    """What a model does, with the options that are not its defaults and those of its grid."""
+    training, defaults = study.training(model), entry(model).options().model_dump(mode="json")
+    options = []
+    for name, value in training.spec.options.items():
+        values = (options_in(cell).get(name, value) for cell in training.cells)
+        texts = list(dict.fromkeys(map(option_text, values)))
+        if len(texts) > 1 or name not in defaults or value != defaults[name]:
+            options.append(f"{name} {' or '.join(texts)}")
+    text = about(training.spec.name)
+    if isinstance(model, Variant) and not is_own(model.model):
+        text = f"was a variant of {label_of(model.model)}, which {text}"
+    return f"{text} ({', '.join(options)})" if options else text
+
+
 def _protocols(study: Slides, models: Sequence[str]) -> list[list[Any]]:
     """The models that were trained alike, and how."""
     alike = defaultdict(list)
     for model in models:
         training = study.training(model)
         adam, names = training.protocol, {"lr": "learning rate"}
-        axes = {axis: sorted({cell[axis] for cell in training.cells}) for axis in training.cells[0]}
-        defaults = entry(model).options().model_dump(mode="json")
+        cells = list(map(without_options, training.cells))
+        axes = {axis: sorted({cell[axis] for cell in cells}) for axis in cells[0]}
         settings = [
             *(f"{names.get(axis, axis)} {' or '.join(map(number, axes[axis]))}" for axis in axes),
             f"weight decay {number(adam.weight_decay)}",
             f"batch size {adam.batch_size}",
-            *(f"{k} {v}" for k, v in training.spec.options.items() if v != defaults.get(k)),
         ]
         how = f"by Adam ({', '.join(settings)})"
         if adam.standardise:

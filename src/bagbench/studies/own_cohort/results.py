@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from bagbench.cohorts.clinical import Values
-from bagbench.config.registry import entry, label_of
+from bagbench.config.registry import competes, label_of
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.report.facts import BAG_COLUMNS, Facts
@@ -50,7 +50,8 @@ class Results:
         return table[table["model"].isin(models)]
 
     def label(self, model: str) -> str:
-        return self.facts.say(label_of(model, self.task))
+        label = label_of(model, self.task)
+        return label if label == model else self.facts.say(label)  # a user's name stays as it is
 
     @property
     def classes(self) -> tuple[Classes, dict[int, str]]:
@@ -69,7 +70,7 @@ class Results:
     def contenders(self) -> list[str]:
         """A ceiling or a baseline is one only if there is no other."""
         models = list(self.ranking.index)
-        return [model for model in models if entry(model).competes] or models
+        return list(filter(competes, models)) or models
 
     @cached_property
     def choices(self) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""Variants beside the models that they vary."""
