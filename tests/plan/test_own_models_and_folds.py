@@ -5,10 +5,12 @@ import zipfile
 
 import pytest
 
+import bagbench
 from bagbench.config.root import check_config
 from bagbench.io.csv import read_csv
 from bagbench.io.errors import InputError
 from bagbench.plan.run import Plan
+from tests.config.test_variants import MINE
 from tests.support.planted_lesions import write_each
 from tests.support.planted_tasks import planted, write_study
 from tests.support.runs import run_in
@@ -25,16 +27,18 @@ def config(tmp_path, monkeypatch):
 
 def test_each_cohort_runs_its_own_models_and_folds(config, tmp_path):
     _, age, again = cohorts = config["slides"]["cohorts"]
-    age |= {"models": ["max_pred"], "folds": 3}
-    again |= {"models": ["logistic"]}
+    (tmp_path / "varied.py").write_text(MINE)
+    peak = {"name": "peak", "model": "varied:Net", "options": {"pooling": "max"}}
+    age |= {"models": [peak], "folds": 3}
+    again |= {"models": ["logistic", {"name": "l2", "model": "logistic", "grid": {"c": [1, None]}}]}
     write_each(tmp_path / "new", planted(3, 5)[0])
     cohorts.append({"name": "new", "source": "features", "path": "new"})
-    cohorts[-1]["models"] = ["max_pred", "mean_pred"]
+    cohorts[-1]["models"] = ["peak", "mean_pred"]
     run_in(tmp_path, config, "index.html", "archive.zip", "predict")
 
     folder = tmp_path / "results/t/slides"
-    expected = {"grade": (["logistic", "mean_pred"], 2), "age": (["max_pred"], 3)}
-    for name, (models, folds) in (expected | {"again": (["logistic"], 2)}).items():
+    expected = {"grade": (["logistic", "mean_pred"], 2), "age": (["peak"], 3)}
+    for name, (models, folds) in (expected | {"again": (["logistic", "l2"], 2)}).items():
         runs = read_csv(folder / name / "scores.csv")[["model", "fold"]].to_numpy().tolist()
         assert runs == [[model, fold] for model in models for fold in range(folds)]
         drawn = [path.name for path in folder.glob(f"{name}/heatmaps/*")]
@@ -44,11 +48,24 @@ def test_each_cohort_runs_its_own_models_and_folds(config, tmp_path):
         path.parent.name: set(read_csv(path)["model"])
         for path in folder.glob("new/predicted/*/predictions.csv")
     }
-    assert predicted == {"grade": {"mean_pred"}, "age": {"max_pred"}}
+    assert predicted == {"grade": {"mean_pred"}, "age": {"peak"}}
+    handed = bagbench.load_model(folder / "age/model.zip", model="varied:Net")
+    assert (handed.card["model"], handed.card["variant_of"]) == ("peak", "varied:Net")
+    assert [member.pooling for member in handed.network] == ["max"] * 3
+
+    scores = read_csv(folder / "again/scores.csv", ["option_c"]).query("model == 'l2'")
+    for fold, shown in enumerate(scores["option_c"]):
+        weights = bagbench.load_model(folder / f"again/models/l2/fold{fold}_seed0.safetensors")
+        assert weights.weights.spec.options == {"c": json.loads(shown)}
+    pairs = read_csv(tmp_path / "results/t/tables/variants_slides_again.csv")
+    means = read_csv(folder / "again/summary.csv").query("metric == 'auroc'")["mean"].to_numpy()
+    (row,) = pairs.query("metric == 'auroc'").itertuples()
+    assert (row.model, row.other) == ("l2", "logistic")
+    assert row.difference == pytest.approx(means[1] - means[0])
     with zipfile.ZipFile(tmp_path / "results/t/archive.zip") as archive:
-        assert json.loads(archive.read("manifest.json"))["settings"]["slides"]["cohorts"][1][
-            "folds"
-        ]
+        manifest = json.loads(archive.read("manifest.json"))
+    assert manifest["settings"]["slides"]["cohorts"][1]["folds"]
+    assert list(manifest["own_models"]) == ["varied:Net"]
 
 
 def test_bags_of_inherits_them_unless_it_says_null(config):

@@ -128,7 +128,9 @@ class Gap(Comparison):
         if any(generator.name.casefold() == "assumptions" for generator in self.generators):
             raise ValueError("`assumptions` writes to gap/assumptions/. Rename that generator")
         study = self.comparison(self.assumptions)
-        study.check_models(study.models, ASSUMPTION_WIDTH, of_tests=True)
+        study.check_models(
+            study.models, ASSUMPTION_WIDTH, "the {} features of the assumption tests"
+        )
         return self
 
     def comparison(self, tests: Assumptions) -> Comparison:

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
 from pydantic import (
@@ -25,7 +26,6 @@ from bagbench.config.section import Distinct, Section
 from bagbench.io.errors import InputError, suggest
 from bagbench.io.names import OPTION, Cell, cell_name
 
-_LISTS = ("models", "cpu_models")  # the keys whose values list models
 _MOST_CHOICES = 1000  # combinations of a model's options in one grid
 _TAKEN = {
     *("bayes", "chosen"),
@@ -102,14 +102,19 @@ def _written(name: str) -> Any:
 ModelName = Annotated[str, WrapValidator(_read), PlainSerializer(_written)]
 
 
-def models_in(settings: Any, key: str = "") -> Iterator[Any]:
-    """Every entry of every list of models, in settings that are checked or still as written."""
+def _lists(settings: Any) -> Iterator[list[Any]]:
+    """Every list of models, in settings that are checked or still as written."""
     if isinstance(settings, list):
-        for value in settings:
-            yield from [value] if key in _LISTS else models_in(value)
-    elif isinstance(settings, dict | Section) and key not in ("options", "grid"):
-        for name, value in dict(settings).items():
-            yield from models_in(value, name)
+        yield from chain.from_iterable(map(_lists, settings))
+    for key, value in dict(settings).items() if isinstance(settings, dict | Section) else ():
+        if key in ("models", "cpu_models") and isinstance(value, list):
+            yield value
+        elif key not in ("options", "grid"):
+            yield from _lists(value)
+
+
+def models_in(settings: Any) -> list[Any]:
+    return list(chain.from_iterable(_lists(settings)))
 
 
 class WithVariants(Section):
@@ -126,20 +131,15 @@ class WithVariants(Section):
                     f"the variants {first} and {own} differ, and have one name, case aside. "
                     "Rename one, or define it once and list it elsewhere by its name alone"
                 )
-        return _spelled_out(data, {own["name"]: own for own in found.values()}) if found else data
-
-
-def _spelled_out(data: Any, variants: Mapping[str, Any], key: str = "") -> Any:
-    """The settings with each variant's definition in place of its name."""
-    if isinstance(data, list):
-        return [_spelled_out(value, variants, key) for value in data]
-    if isinstance(data, dict) and key not in (*_LISTS, "options", "grid"):
-        return {name: _spelled_out(value, variants, name) for name, value in data.items()}
-    if key not in _LISTS or type(data) is not str:
+        named = {str(own["name"]): own for own in found.values()}
+        for models in _lists(data := deepcopy(data)) if named else ():
+            for place, name in enumerate(models):
+                if type(name) is str and name.partition(".")[0] not in _TAKEN and not is_own(name):
+                    if name not in named:
+                        advice = suggest(name, [*named, *MODELS])
+                        raise ValueError(f"there is no model '{name}'. {advice}")
+                    models[place] = named[name]
         return data
-    if data not in variants and data.partition(".")[0] not in _TAKEN and not is_own(data):
-        raise ValueError(f"there is no model '{data}'. {suggest(data, [*variants, *MODELS])}")
-    return variants.get(data, data)
 
 
 Protocol = TypeVar("Protocol", bound=Section)

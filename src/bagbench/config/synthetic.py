@@ -253,19 +253,15 @@ class Comparison(Study, WithVariants):
                     "which no sweep has. Add it to a sweep, or remove it"
                 )
 
-    def check_models(self, models: Sequence[str], width: int, of_tests: bool = False) -> None:
+    def check_models(self, models: Sequence[str], width: int, what: str = "data.m = {}") -> None:
         """Refuse options that do not go together, or with bags of this `width`."""
         for model in models:
             training = self.training(model)
             for cell in training.cells if model_of(model) == "transmil" else ():
                 if width % (heads := training.spec.at(cell).options["heads"]):
-                    fix = f"`options: {{heads: ...}}` for {model} in"
                     raise ValueError(
-                        f"{model}'s {heads} heads do not divide the {width} features of the "
-                        f"tests. Set {fix} assumptions.overrides"
-                        if of_tests
-                        else f"{model}'s {heads} heads do not divide data.m = {width}. Change "
-                        f"data.m, or set {fix} overrides"
+                        f"{model}'s {heads} heads do not divide {what.format(width)}. Set a number "
+                        f"that does, as `options: {{heads: 1}}` for {model} in overrides"
                     )
 
 

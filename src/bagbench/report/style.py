@@ -4,6 +4,7 @@ import textwrap
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +54,7 @@ _LOOKS = {
     "bayes_mil_apcrf.tuned": ("#332288", ">"),
     "bayes_mil_apcrf.softmax": ("#332288", "<"),
 }
-_SPARE = [("#997700", "<"), ("#661100", ">"), ("#6699CC", "d"), ("#555555", "H")]
+_SPARE = list(product(("#997700", "#661100", "#6699CC", "#555555", "#EE3377"), "<>dHpXo"))
 
 _RC: dict[Any, Any] = {
     **sns.axes_style("ticks"),
