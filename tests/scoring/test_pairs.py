@@ -8,6 +8,7 @@ import pytest
 
 from bagbench.config.registry import Variant
 from bagbench.io.csv import write_csv
+from bagbench.report.style import drawing, look
 from bagbench.scoring.predictions import write_predictions
 from bagbench.scoring.synthetic_scores import compare, pairs, score
 from bagbench.studies.ablation import exhibits, tables
@@ -62,3 +63,12 @@ def test_the_page_sets_a_variant_against_its_relatives_or_else_against_all():
     assert exhibits._pairs(["clam", "scan"]) == []
     assert exhibits._pairs([a, "scan", "clam", b]) == [("a", "clam"), ("b", "clam"), ("b", "a")]
     assert exhibits._pairs(["clam", lone, "scan"]) == [("lone", "clam"), ("lone", "scan")]
+
+
+def test_variants_in_one_figure_look_different():
+    names = ["mine:Net", "sharp", "averaged", "searched", "max", "a", "b", "c", "max_pred"]
+    with drawing([], pd.DataFrame(), 1) as figure:
+        figure.subplots()
+        colours = [look(name)["color"] for name in names * 2]
+    assert len(set(colours)) == len(names)
+    assert colours == colours[: len(names)] * 2

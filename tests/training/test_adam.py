@@ -99,12 +99,12 @@ def test_a_stalled_fit_lowers_its_rate_and_stops(min_epochs, last):
 
 def test_cells_are_compared_by_nll_without_the_penalties():
     cells = [{"lr": 1e-2, "attention_kl": value} for value in (10.0, 0.0)]
-    result = adam.fit(
-        small("bayes_mil_sdpr"), TRAIN, VAL, cells, Adam(epochs=2), seed=0, task=TWO_CLASSES
-    )
-    for row in result.history[result.history["best"]].itertuples():
-        logits = bag_logits(result.weights.model(row.cell), in_order(VAL))
-        assert row.val_loss == pytest.approx(nll(VAL.labels, logits).item(), rel=1e-5)
+    for own in (cells[:1], cells):
+        result = adam.fit(
+            small("bayes_mil_sdpr"), TRAIN, VAL, own, Adam(epochs=2), seed=0, task=TWO_CLASSES
+        )
+        loss = nll(VAL.labels, bag_logits(result.best_model(), in_order(VAL))).item()
+        assert result.history["val_loss"].min() == pytest.approx(loss, rel=1e-5)
     vis = adam.fit(
         small("bayes_mil_vis"), TRAIN, VAL, CELL, Adam(epochs=2), seed=0, task=TWO_CLASSES
     )

@@ -4,7 +4,6 @@ import textwrap
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import LogFormatterMathtext, NullFormatter
 
-from bagbench.config.registry import label_of
+from bagbench.config.registry import FORMS, MODELS, label_of
 from bagbench.io.atomic import StrPath, atomic_path
 from bagbench.io.csv import write_csv
 from bagbench.report.glyphs import covered, house_font, make_legible, spelled
@@ -54,7 +53,9 @@ _LOOKS = {
     "bayes_mil_apcrf.tuned": ("#332288", ">"),
     "bayes_mil_apcrf.softmax": ("#332288", "<"),
 }
-_SPARE = list(product(("#997700", "#661100", "#6699CC", "#555555", "#EE3377"), "<>dHpXo"))
+_SPARE = [("#997700", "<"), ("#661100", ">"), ("#6699CC", "d"), ("#555555", "H")]
+_SPARE += [("#EE3377", "p"), ("#009988", "X"), ("#EE7733", "o"), ("#0033BB", "s")]
+_lent: dict[str, tuple[str, str]] = {}  # the spare looks in the figure that is being drawn
 
 _RC: dict[Any, Any] = {
     **sns.axes_style("ticks"),
@@ -77,9 +78,12 @@ _RC: dict[Any, Any] = {
 
 
 def look(model: str) -> dict[str, Any]:
-    """A model's `color` and `marker`, the same in every figure."""
+    """A model's `color` and `marker`. A user's gives way if another in the figure has them."""
     family = model.removesuffix("_pred").removesuffix("_emb")
-    colour, marker = _LOOKS.get(family) or _SPARE[zlib.crc32(family.encode()) % len(_SPARE)]
+    first = zlib.crc32(model.encode()) % len(_SPARE)
+    spare = min(_SPARE[first:] + _SPARE[:first], key=list(_lent.values()).count)
+    is_ours = family in _LOOKS and (model in MODELS or model in ("bayes", *FORMS))
+    colour, marker = _LOOKS[family] if is_ours else _lent.setdefault(model, spare)
     return {"color": colour, "marker": marker}
 
 
@@ -111,6 +115,7 @@ def drawing(
 
     A `.csv` output gets `numbers`, the values that are plotted. `note` goes under the figure.
     """
+    _lent.clear()
     with mpl.rc_context(_RC):
         figure = Figure(figsize=(width, height), layout=(layout := ConstrainedLayoutEngine()))
         yield figure

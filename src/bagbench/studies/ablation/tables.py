@@ -11,6 +11,7 @@ from bagbench.io.csv import read_csv
 from bagbench.io.names import number
 from bagbench.report.tables import Table, with_interval
 from bagbench.report.verdicts import Verdict
+from bagbench.scoring.intervals import DIFFERENCE
 from bagbench.studies.own_cohort.results import Results
 
 Pairs = Sequence[Sequence[str]]
@@ -55,6 +56,6 @@ def _row(
         "Minus": other,
         **where,
         heading: with_interval(row, "difference", "+z.3f"),
-        "Over seeds": f"{row['lowest_seed']:+z.3f} to {row['highest_seed']:+z.3f}",
+        "Seeds": " to ".join(dict.fromkeys(f"{row[end]:+z.3f}" for end in DIFFERENCE[-2:])),
         "Ahead": {Verdict.HOLDS: model, Verdict.FAILS: other}.get(verdict, str(verdict)),
     }

@@ -55,8 +55,7 @@ def reduced(study: Slides, cohort: Cohort) -> str:
     """How the settings fall short of the paper's protocol, or "" if they do not."""
     folds = Slides.model_fields["folds"].default
     whole = Adam.model_fields["epochs"].default
-    papers = [model for model in _plain(study) if not isinstance(model, Variant)]
-    trained = {m: study.training(m) for m in papers if not entry(m).fits_itself}
+    trained = {m: study.training(m) for m in _judged(study) if not entry(m).fits_itself}
     epochs = min(filter(None, (t.protocol.epochs for t in trained.values())), default=whole)
     changed = [
         m for m, t in trained.items() if t.spec != ModelSpec(m).resolved() or options_in(t.cells[0])
@@ -87,7 +86,7 @@ def reduced(study: Slides, cohort: Cohort) -> str:
 
 def other_strength(study: Slides) -> str:
     """A sentence on λ₁ in the paper's own rows, or "" if they all have the published value."""
-    cells = (cell for model in _plain(study) for cell in study.training(model).cells)
+    cells = (cell for model in _judged(study) for cell in study.training(model).cells)
     if all(cell.get("attention_kl", _PUBLISHED_KL) == _PUBLISHED_KL for cell in cells):
         return ""
     return (
@@ -336,6 +335,11 @@ def _is_imported_16(cohort: Cohort) -> bool:
 def _plain(study: Slides) -> list[str]:
     """The models of the figures and of Table 2, which leave out Table 1's further rows."""
     return [model for model in study.models if model not in FORMS]
+
+
+def _judged(study: Slides) -> list[str]:
+    """Those whose settings bear on the paper's verdicts, which a user's variants do not."""
+    return [model for model in _plain(study) if not isinstance(model, Variant)]
 
 
 def _bayes_models(study: Slides) -> list[str]:
