@@ -100,6 +100,9 @@ def _score(root, plans):
         write_csv(folder / "example_maps.csv", maps)
         write_csv(folder / "differences.csv", differences)
         write_frame(folder / "draws.parquet", draws, "draws")
+        if not name.startswith("blocks/"):
+            level = plan.settings.bootstrap.level
+            write_csv(folder / "pairs.csv", synthetic_scores.pairs(scores, draws, level))
 
     (claims,) = (e for e in exhibits.chapter(plans["synthetic"]).exhibits if "claims" in e.stem)
     inputs = {

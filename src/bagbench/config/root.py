@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from bagbench.config.gap import Gap
 from bagbench.config.messages import problems
-from bagbench.config.models import ModelName
+from bagbench.config.models import ModelName, WithVariants
 from bagbench.config.section import Count, Distinct, FolderName, NonNegative, Section
 from bagbench.config.slides import Slides
 from bagbench.config.synthetic import Synthetic
@@ -61,7 +61,7 @@ class Export(Section):
     )
 
 
-class Config(Section):
+class Config(WithVariants):
     name: FolderName = Field("run", description="Outputs go under `results/<name>/`.")
     fit: Fit = Fit()
     synthetic: Synthetic | None = Field(None, description="The synthetic study; off if left out.")

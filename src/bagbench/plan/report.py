@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from bagbench.config.models import models_in
 from bagbench.config.own_source import base_names
-from bagbench.config.registry import is_own
+from bagbench.config.registry import is_own, model_of
 from bagbench.config.root import Config
 from bagbench.io.errors import InputError
 from bagbench.plan.versions import exhibit_version
@@ -65,13 +66,7 @@ class ReportJobs:
 
     def write_archive(self) -> Settings:
         settings = self._settings
-        studies = [study for study in (settings.synthetic, settings.gap, settings.slides) if study]
-        lists = [part.models for study in studies for part in (study, *study.overrides)]
-        lists += [g.models or [] for g in settings.gap.generators] if settings.gap else []
-        lists += [c.models or [] for c in settings.slides.cohorts] if settings.slides else []
-        if settings.gap and (tests := settings.gap.assumptions):
-            lists += [tests.models or [], *(override.models for override in tests.overrides)]
-        own = sorted({model for models in lists for model in models if is_own(model)})
+        own = sorted(filter(is_own, set(map(model_of, models_in(settings)))))
         bases = {name: sorted(base_names(name, Path.cwd())) for name in own}
         return Settings(2, {"own_models": bases, "keep_ids": settings.export.ids == "keep"})
 

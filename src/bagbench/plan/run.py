@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bagbench.config.models import models_in
 from bagbench.config.own_source import describe_models
 from bagbench.config.root import check_config
 from bagbench.io.atomic import StrPath
@@ -24,6 +25,7 @@ from bagbench.plan.tiles import TileJobs
 from bagbench.report.exhibit import Chapter
 from bagbench.runtime.archive import Archive
 from bagbench.runtime.settings import SettingsFiles
+from bagbench.studies.ablation import exhibits as ablation
 from bagbench.studies.bayes_mil import exhibits as bayes_mil
 from bagbench.studies.bayes_mil import overview
 from bagbench.studies.findings import exhibits as findings
@@ -52,7 +54,7 @@ class Plan:
         self.settings, self.root = settings, f"results/{settings.name}"
         shared = settings.fit.model_dump(include={"device", "tf32", "checkpoint_seconds"})
         self.files = SettingsFiles(self.root, shared)
-        self.devices = devices = Devices(settings.fit)
+        self.devices = devices = Devices(settings.fit, models_in(settings))
         self.synthetic = SyntheticJobs(settings, devices)
         self.cohorts = Cohorts(settings.slides, self.root) if settings.slides else None
         self.features: FeatureJobs | None = None
@@ -154,7 +156,7 @@ class Plan:
         whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
         chapters[place:place] = leaderboard.chapters(*whole)
-        chapters = summary.chapters(*whole) + own + chapters
+        chapters = summary.chapters(*whole) + own + ablation.chapters(*whole) + chapters
         if archive:
             return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
         return chapters

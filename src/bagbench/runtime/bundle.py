@@ -53,7 +53,8 @@ def write_bundle(
     path: StrPath, results: Results, trained: Trained, given: Mapping[str, Any], encoder: str | None
 ) -> None:
     """`given` is the config's part of the card, and `encoder` the stored one of slides or scans."""
-    task, members = results.task, [read_weights(file, [trained.model]) for file in trained.files]
+    trusted = [given.get("variant_of", trained.model)]
+    task, members = results.task, [read_weights(file, trusted) for file in trained.files]
     bags = SlideBags(slides := trained.slides(), trained.folder, task, results.facts.unit)
     features = describe_features(slides, {}) | members[0].details["features"]
     features["encoder"] = without_paths(features["encoder"])

@@ -11,6 +11,7 @@ import pandas as pd
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv, write_csv
 from bagbench.io.errors import InputError, some
+from bagbench.io.names import OPTION
 from bagbench.report.verdicts import Verdict, without_budget
 from bagbench.runtime.archive import Archive
 
@@ -153,7 +154,9 @@ def _is_on_other_runs(name: str, old: Row, new: Row, unequal: set[str]) -> bool:
 def _changes(archived: Row, now: Row) -> Iterator[tuple[str, Any, Any, float | None]]:
     """Every pair of numbers with its difference, and with None every other pair that differs."""
     # A column that a later release has added is no difference.
-    for column in (c for c in archived if c in now and c not in _CHOICES):
+    for column in (
+        c for c in archived if c in now and c not in _CHOICES and not c.startswith(OPTION)
+    ):
         old, new = archived[column], now[column]
         if pd.isna(old) or pd.isna(new):
             if pd.isna(old) != pd.isna(new):

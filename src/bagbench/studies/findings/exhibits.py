@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from bagbench.config.registry import FLOOR, entry
+from bagbench.config.registry import FLOOR, entry, model_of
 from bagbench.report.exhibit import Chapter, Exhibit, within
 from bagbench.studies.shifted_mean.design import SyntheticPlan
 
@@ -22,7 +22,7 @@ def chapters(studies: Mapping[str, SyntheticPlan]) -> list[Chapter]:
 
 def _text(folder: str, title: str, models: Iterable[str]) -> list[Exhibit]:
     """A text if some model reports findings. Baselines and the ceiling report none."""
-    entries = (entry(model) for model in models if model != FLOOR)
+    entries = (entry(model) for model in models if model_of(model) != FLOOR)
     if not any(model.fits_itself and model.competes for model in entries):
         return []
     stem, caption = f"texts/findings_{folder.replace('/', '_')}", "In each model's own words."
