@@ -10,13 +10,16 @@ from bagbench.config.own_source import source_files
 from bagbench.config.registry import entry, is_own
 
 _PACKAGE = Path(__file__).parents[1]
+_ADAPTED = {"DTFDMIL": ".2"}  # raise one when the adapter changes that torchmil model's results
 
 
 @cache
 def model_version(name: str) -> int | str:
     """Nobody states a version for a user's model, so any edit to its code counts."""
     model = entry(name)
-    return code_digest(source_files(model.module)) if is_own(name) else model.version
+    if not is_own(name):
+        return model.version
+    return code_digest(source_files(model.module)) + _ADAPTED.get(model.cls, "")
 
 
 def exhibit_version(function: str) -> str:

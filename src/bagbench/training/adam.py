@@ -24,7 +24,7 @@ from bagbench.training.direct import fit_directly
 from bagbench.training.faults import check_untrained
 from bagbench.training.history import VAL_LOSS
 from bagbench.training.predict import validate
-from bagbench.training.seeding import seeded
+from bagbench.training.seeding import seed_numpy, seeded
 from bagbench.training.tracker import FitResult, Tracker
 
 
@@ -75,6 +75,7 @@ def fit(
             order = epoch_order(labels, settings.balanced, shuffler, task)
             if epoch <= tracker.epochs:  # resumed; the shuffler had to draw all the same
                 continue
+            seed_numpy(seed, epoch)
             batches = _batched(order, settings.batch_size)
             logits = train_epoch(network, optimiser, train, batches, task).cpu().numpy()
             measures = {

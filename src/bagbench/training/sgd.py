@@ -24,7 +24,7 @@ from bagbench.training.direct import fit_directly
 from bagbench.training.faults import check_untrained
 from bagbench.training.history import VAL_AUROC
 from bagbench.training.predict import bag_logits
-from bagbench.training.seeding import seeded
+from bagbench.training.seeding import seed_numpy, seeded
 from bagbench.training.tracker import FitResult, Tracker
 
 
@@ -63,6 +63,7 @@ def fit(
         step = min(total, tracker.epochs * settings.steps_per_epoch(len(labels)))
         progress = Progress(total - step, "step")
         for epoch in islice(epochs(len(labels), settings, stream), tracker.epochs, None):
+            seed_numpy(seed, tracker.epochs + 1)
             logits = trainer.learn(epoch, lambda: progress.advance(note=tracker.latest))
             step += len(epoch)
             measures = task.measures("train", labels[epoch.ravel()], logits)

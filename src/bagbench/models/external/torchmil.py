@@ -1,9 +1,12 @@
 """Runs torchmil's models, and classes derived from them, through the model interface."""
 
+# ruff: noqa: NPY002
+
 import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -26,13 +29,15 @@ class TorchmilAdapter(nn.Module):
     """Shows the model one bag at a time, since several of torchmil's take no mask for padding.
 
     Training minimises the sum of the model's own losses, as torchmil's trainer does. Those are
-    for two classes, so a number or a survival time has the task's loss alone.
+    for two classes, so a number or a survival time has the task's loss alone, for each of DTFD's
+    two tiers.
     """
 
     def __init__(self, model: nn.Module, name: str, task: Task) -> None:
         super().__init__()
         self.model: Any = model
         self.name, self.task = name, task
+        self.has_tiers = "return_pseudo_pred" in inspect.signature(model.forward).parameters
 
     def forward(self, batch: Batch) -> Output:
         places = [None] * len(batch) if batch.positions is None else batch.split(batch.positions)
@@ -40,6 +45,13 @@ class TorchmilAdapter(nn.Module):
             Batch(features, torch.tensor([len(features)]), positions)
             for features, positions in zip(batch.split(batch.features), places, strict=True)
         ]
+        if batch.labels is not None and self.has_tiers and not self.task.has_classes:
+            tiers = [self._call(self.model.forward, bag, return_pseudo_pred=True) for bag in bags]
+            pairs = zip(tiers, batch.labels, strict=True)
+            first = torch.stack(
+                [self.task.loss(parts.T, label[None]) for (_, parts), label in pairs]
+            )
+            return Output(torch.cat([logit for logit, _ in tiers]), aux_loss=first.mean())
         if batch.labels is not None:
             labels = batch.labels if self.task.has_classes else batch.labels.new_zeros(len(batch))
             answers = [
@@ -61,9 +73,12 @@ class TorchmilAdapter(nn.Module):
     def _predict(self, bag: Batch) -> tuple[Tensor, Tensor]:
         """Some models sample, so every bag gets the same draws. Some score by gradients."""
         devices = [bag.features.device] if bag.features.is_cuda else []
+        state = np.random.get_state()
         with torch.random.fork_rng(devices), torch.enable_grad():
-            torch.manual_seed(0)
+            (torch if devices else torch.default_generator).manual_seed(0)  # torch's is slow
+            np.random.seed(0)
             logit, scores = self._call(self.model.predict, bag, return_inst_pred=True)
+        np.random.set_state(state)
         return logit.detach(), scores.detach()
 
     def _call(self, method: Callable[..., Any], bag: Batch, **arguments: Any) -> Any:
