@@ -18,6 +18,7 @@ SLIDE_MODELS = {
     "dsmil": {},
     "clam": _GATED,
     "clam_t": _GATED,
+    "subbag": {"hidden": 8, "subset": 4},
     "transmil_nystrom": {"embedding": 8, "heads": 2, "landmarks": 4},
     **{f"bayes_mil_{kind}": _GATED for kind in ("vis", "sdpr", "apcrf", "crf")},
 }

@@ -89,18 +89,23 @@ def fit_passes(model: str, epochs: int) -> int:
 
 
 def slide_passes(
-    model: str, bag_mb: Sequence[float], passes: int, cache_gb: float | None, gpu: bool
+    model: str,
+    bag_mb: Sequence[float],
+    passes: int,
+    cache_gb: float | None,
+    gpu: bool,
+    batch: int = 1,
 ) -> Estimate:
-    """A job that takes a model through a cohort's bags, one at a time."""
+    """A job that takes a model through a cohort's bags, a `batch` at a time."""
     patches = [size * 1e6 / (4 * _SLIDE_WIDTH) for size in bag_mb] or [0]
     mean = _step(model, _SLIDE_WIDTH, sum(patches) / len(patches), gpu)
-    largest = _step(model, _SLIDE_WIDTH, max(patches), gpu)
+    largest = _step(model, _SLIDE_WIDTH, sum(sorted(patches)[-batch:]), gpu)
     node_mb = float(os.environ.get("BAGBENCH_NODE_MB") or math.inf)  # from the Slurm profile
     limit = min(1000 * _CACHE_GB, node_mb / 2) if cache_gb is None else 1000 * cache_gb
     kept = min(limit, sum(bag_mb)) if passes > 1 else 0
     read = 2 * sum(bag_mb) + (passes - 1) * (sum(bag_mb) - kept)  # once more for their digests
     seconds = passes * len(patches) * mean.seconds + read / _READ_MB_PER_SECOND
-    return Estimate(5 * max(bag_mb, default=0) + largest.megabytes, seconds, kept)
+    return Estimate(5 * sum(sorted(bag_mb)[-batch:]) + largest.megabytes, seconds, kept)
 
 
 def encoding(file_mb: Sequence[float], gpu: bool) -> Estimate:
@@ -118,7 +123,7 @@ def _step(model: str, width: int, instances: float, gpu: bool) -> Estimate:
         products, activations = width, 8
     elif model.endswith("_pred"):
         products, activations = width + 1000, 64
-    elif model in ("abmil_emb", "smap_emb"):
+    elif model in ("abmil_emb", "smap_emb", "subbag"):
         products, activations = 128 * width, 4000
     elif model.startswith(("clam", "dsmil", "bayes_mil")) or model in ("auto", "scan"):
         products, activations = 512 * (width + 1024), 10_000
