@@ -115,11 +115,16 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
 def require_positions(
     models: Iterable[str], cohort: str, inventory: Inventory, listing: str = "slides.models"
 ) -> None:
-    needy = [model for model in models if entry(model).needs_positions]
+    needy = [
+        model
+        for model in models
+        if entry(model).needs_positions or (entry(model).reads_order and not inventory.has_order)
+    ]
     if needy and not inventory.has_positions:
+        fix = "give features with coordinates" if inventory.has_order else "set `columns.position`"
         raise InputError(
             f"the bags of the cohort '{cohort}' have no positions, which {' and '.join(needy)} "
-            f"cannot do without. Leave that out of {listing}, or give features with coordinates."
+            f"cannot do without. Leave that out of {listing}, or {fix}."
         )
 
 

@@ -45,6 +45,7 @@ class Inventory:
     caseless: frozenset[str] = frozenset()  # the slides whose patient is not given
     unlisted: frozenset[str] = frozenset()  # bags of another cohort that its own table leaves out
     has_positions: bool = True
+    has_order: bool = True  # a table's rows have none, unless a column gives their positions
     positive_is_guessed: bool = False  # whether nothing says which class is positive
     benchmark: str | None = None  # "camelyon16" or "camelyon17", for a complete copy
     label_files: tuple[str, ...] = ()

@@ -111,8 +111,13 @@ def predict_slides(
     new = describe_features(slides, {slide: bags.path(slide) for slide in slides["slide_id"]})
     if cause := mismatch(features, new):
         raise InputError(f"{refusal}: {cause}")
-    if entry(members[0].spec.name).needs_positions and slides["step"].isna().any():
-        raise InputError(f"{refusal}: it needs the patches' positions. Give files with `coords`.")
+    model = entry(members[0].spec.name)
+    needs_positions = model.needs_positions or (model.reads_order and "names" in new)  # a table
+    if needs_positions and slides["step"].isna().any():
+        raise InputError(
+            f"{refusal}: it needs the patches' positions. Give files with `coords`, or a table "
+            "with a column of positions."
+        )
     columns = columns_by_name(features, new)
     if not allow_unlike:
         require_like(members[0], bags, columns, refusal)

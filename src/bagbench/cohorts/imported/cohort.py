@@ -79,6 +79,11 @@ def instance_table(cohort: FeaturesCohort) -> InstanceTable:
 def _of_table(cohort: FeaturesCohort, path: str, labels: Labels, problems: list[str]) -> Inventory:
     table = instance_table(cohort)
     own, facts = table.labels, table.facts
+    if cohort.scans and not facts.of_scans and not cohort.bags_of:
+        problems.append(
+            f"{path}: no column says where a slice lies, and the order of the rows does not count. "
+            "Name one as `columns.position`, or remove `scans: true`."
+        )
     known = ((bag, m) for bag, m in facts.instance_labels.items() if 1 in m or sum(m) == 0)
     implied = {bag: int(1 in marks) for bag, marks in known}
     if cohort.labels:  # patients and scales that only the instances name still count
@@ -123,6 +128,7 @@ def _of_table(cohort: FeaturesCohort, path: str, labels: Labels, problems: list[
         found,
         slides=tuple(map(completed, found.slides)),
         has_positions=facts.has_positions,
+        has_order=facts.has_positions,
         of_scans=facts.of_scans,
         is_split=is_split,
         label_files=(*found.label_files, *table.files),
