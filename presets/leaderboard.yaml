@@ -1,21 +1,20 @@
-# One leaderboard: every generator of the gap benchmark, and every real set of the other presets.
-# Set the paths; a cohort whose path is null is skipped. docs/results/benchmark.md has our run.
+# One leaderboard: every generator of the gap benchmark, and real sets from seven sources.
+# Set the paths; a cohort whose path is null is skipped. It needs the `torchmil` extra.
+# docs/reference/rivals.md has the rivals and their budgets, and docs/results/benchmark.md our run.
+# Add `--config 'export={ids: keep}'` for an archive on whose real sets others can enter.
 
 name: leaderboard
 
 fit:
   cells_per_job: 32
 
+leaderboard:
+  sources: {kidney: [subtype, survival, age]}
+
 gap:
-  # Add yours as my_package.module:MyModel, here and in the lists below.
-  models: [auto, scan, max_pred, abmil_conv_pred, smap_pred]
+  models: [auto, scan, max_pred, abmil_conv_pred, smap_pred] # with the published budget and grid
   n: [100, 400]
   seeds: [0, 1, 2]
-  # The published 1,000 epochs of 32 cells, but for the two models that cost most.
-  overrides:
-    - models: [abmil_emb, smap_emb]
-      steps: 1000
-      grid: {lr: [0.1, 0.01], penalty: [0.01, 0.001]}
   generators:
     - {name: paper, delta: 2.0}
     - {name: weak, delta: 1.0}
@@ -28,18 +27,36 @@ gap:
     - name: scattered
       delta: 2.25
       data: {m: 64, lesion: scattered}
-      models: &narrow
-        [auto, scan, logistic, max_pred, max_emb, abmil_conv_pred, abmil_emb, smap_pred, smap_emb]
+      models: &narrow [auto, scan, logistic, max_pred, max_emb, abmil_conv_pred, smap_pred]
     - {name: kinds, delta: 2.25, data: {m: 64, kinds: 4}, models: *narrow}
     - {name: diffuse, delta: 1.2, data: {m: 64, lesion: diffuse, offset: 0.5}, models: *narrow}
     - {name: concepts, delta: 1.85, data: {m: 64, kinds: 2, rule: co_occurrence}, models: *narrow}
+    - name: slide
+      delta: 2.85
+      n: [100]
+      data: {layout: slide, scale: 0.2, min_patches: 3000}
+      n_test: 400
+      overrides: # its bags are large; these are 3,600 steps, where the published budget has 1,000
+        - {models: [max_pred, abmil_conv_pred, smap_pred], batch_size: 8, epochs: 300}
 
 slides:
+  models:
+    - supervised # the ceiling: it is told the training instances' labels
+    - auto
+    - logistic
+    - clam
+    - subbag
+    - {name: DTFD, model: "torchmil.models:DTFDMIL"}
+    - {name: Sm-transformer, model: "torchmil.models:SmTransformerABMIL"}
+    - scan
+    - max_pred
+    - smap_pred
   cohorts:
     - &pool
       name: lesion1_n100
       source: pcam
       path: data/pcam
+      protocol: recommended
       paper_exhibits: false
       compose: {train: 100, val: 100, test: 400, lesion: 1}
     - {<<: *pool, name: lesion2_n100, compose: {train: 100, val: 100, test: 400, lesion: 2}}
@@ -47,53 +64,55 @@ slides:
     - {<<: *pool, name: lesion1_n400, compose: {train: 400, val: 100, test: 400, lesion: 1}}
     - {<<: *pool, name: lesion2_n400, compose: {train: 400, val: 100, test: 400, lesion: 2}}
     - {<<: *pool, name: lesion3_n400, compose: {train: 400, val: 100, test: 400, lesion: 3}}
-    - {name: breast, source: patches, path: data/breast, protocol: published, region: 6, folds: 3}
-    # These have no positions and no patch labels, so fewer models fit them.
+    - name: breast
+      source: patches
+      path: data/breast
+      region: 6
+      folds: 3 # of six patients
+      models: # Bayes-MIL is strong here
+        [supervised, auto, logistic, clam, subbag, DTFD, Sm-transformer, scan, max_pred, smap_pred,
+         bayes_mil_sdpr]
+    - {name: brain, source: volumes, path: data/lgg/volumes, annotations: data/lgg/masks, region: 8}
+
+    # These have no positions, which Sm-transformer and smAP need.
+    - name: head
+      source: features
+      path: data/rsna/CT_feature_final_8_0.csv
+      models: [supervised, auto, logistic, clam, subbag, DTFD, scan, max_pred]
+    - name: musk1
+      source: features
+      path: data/musk/musk1.csv
+      models: [auto, logistic, clam, subbag, DTFD, scan, max_pred]
     - name: subtype
       source: features
       path: data/tcga_kidney/pt_files
       labels: data/tcga_kidney/tcga_kidney_subset.csv
-      protocol: published
       task: classes
       columns: {label: oncotree_code}
-      models: [logistic, abmil_emb, clam, auto]
+      models: &any_task [auto, logistic, clam, subbag, DTFD]
     - name: survival
       bags_of: subtype
       task: survival
       unit: patient
       columns: {time: survival_months, censored: censorship}
     - {name: age, bags_of: subtype, task: regression, unit: patient, columns: {label: age}}
-    - name: musk1
+    - name: bladder
       source: features
-      path: data/musk/musk1.csv
-      protocol: published
-      models: [logistic, scan, max_emb, abmil_emb, dsmil, clam, bayes_mil_vis, auto]
-  models:
-    - supervised # the ceiling: it is told the training patches' labels
-    - logistic
-    - scan
-    - smap_pred
-    - dsmil
-    - clam
-    - clam_t
-    - transmil_nystrom
-    - bayes_mil_vis
-    - bayes_mil_sdpr
-    - bayes_mil_apcrf
-    - auto
-  split: {kind: kfold}
-  folds: 5
-  seeds: [0, 1, 2]
-  # Less than the published budget, so that two cores can pay for it.
-  epochs: 30
-  min_epochs: 0
-  patience: 5
-  standardise: true
-  grid: {lr: [2.0e-4], attention_kl: [1.0e-12, 1.0e-3], temperature: [0.5, 2]}
+      path: data/tcga_bladder/pt_files
+      labels: data/tcga_bladder/splits
+      splits: data/tcga_bladder/splits
+      skip_missing_slides: true
+      group_by: tissue_source_site
+      task: survival
+      unit: patient
+      columns: {time: dss_survival_days, censored: dss_censorship}
+      models: *any_task
+
+  # The recommended protocol, with its five folds and one seed. Validation chooses between two rates.
+  grid: {lr: [1.0e-3, 1.0e-4], attention_kl: [1.0e-12, 1.0e-3]}
   overrides:
-    - models: [clam, clam_t, bayes_mil_vis, bayes_mil_sdpr, bayes_mil_apcrf]
-      options: {embedding: 128, hidden: 64}
-    - models: [transmil_nystrom]
-      options: {embedding: 64, landmarks: 16}
-  posteriors: {kinds: []}
-  heatmaps: {slides: 6}
+    - {models: [clam, bayes_mil_sdpr], epochs: 200, min_epochs: 50, patience: 20} # as published
+    - {models: [clam, bayes_mil_sdpr, Sm-transformer], grid: {lr: [2.0e-4, 2.0e-5]}}
+    - {models: [subbag], grid: {lr: [3.0e-3, 3.0e-4]}}
+    - {models: [max_pred, smap_pred], batch_size: 4}
+  heatmaps: {models: []}
