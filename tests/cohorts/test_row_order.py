@@ -61,5 +61,5 @@ def test_nor_does_such_a_model_predict_a_table_without_it(model, tmp_path):
     )
     made = {"encoder": slides["encoder"][0], "width": 2, "names": ["a", "b"], "pixels": 1.0}
     members = [Weights(ModelSpec(model), 2, {}, {}, TWO_CLASSES)]
-    with pytest.raises(InputError, match="a table with a column of positions"):
+    with pytest.raises(InputError, match="it needs positions"):
         predict_slides(members, made, slides, tmp_path / "bags", {}, torch.device("cpu"), "", True)

@@ -10,7 +10,7 @@ from bagbench.cohorts.inventory import Inventory
 from bagbench.cohorts.split_files import UserSplit, read_splits
 from bagbench.cohorts.splits import PARTS, Member, Recipe, count_groups, shared_groups
 from bagbench.config.cohorts import Cohort
-from bagbench.config.registry import entry, require_task
+from bagbench.config.registry import READ_ORDER, entry, model_of, require_task
 from bagbench.config.slides import Slides
 from bagbench.io.errors import InputError, gathering
 
@@ -115,11 +115,8 @@ def _folds(study: Slides, cohort: Cohort, inventory: Inventory) -> Folds:
 def require_positions(
     models: Iterable[str], cohort: str, inventory: Inventory, listing: str = "slides.models"
 ) -> None:
-    needy = [
-        model
-        for model in models
-        if entry(model).needs_positions or (entry(model).reads_order and not inventory.has_order)
-    ]
+    unfit = () if inventory.has_order else READ_ORDER
+    needy = [model for model in models if entry(model).needs_positions or model_of(model) in unfit]
     if needy and not inventory.has_positions:
         fix = "give features with coordinates" if inventory.has_order else "set `columns.position`"
         raise InputError(

@@ -17,9 +17,8 @@ _ADAPTED = {"DTFDMIL": ".2"}  # raise one when the adapter changes that torchmil
 def model_version(name: str) -> int | str:
     """Nobody states a version for a user's model, so any edit to its code counts."""
     model = entry(name)
-    if not is_own(name):
-        return model.version
-    return code_digest(source_files(model.module)) + _ADAPTED.get(model.cls, "")
+    adapted = _ADAPTED.get(model.cls, "")
+    return code_digest(source_files(model.module)) + adapted if is_own(name) else model.version
 
 
 def exhibit_version(function: str) -> str:

@@ -19,7 +19,7 @@ from bagbench.cohorts.seen import seen_slides
 from bagbench.cohorts.sheet import column_keys
 from bagbench.cohorts.twins import Array, features_in
 from bagbench.config.cards import SAME_SCALE
-from bagbench.config.registry import entry
+from bagbench.config.registry import READ_ORDER, entry
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError, some
 from bagbench.io.formats import read_frame
@@ -111,13 +111,10 @@ def predict_slides(
     new = describe_features(slides, {slide: bags.path(slide) for slide in slides["slide_id"]})
     if cause := mismatch(features, new):
         raise InputError(f"{refusal}: {cause}")
-    model = entry(members[0].spec.name)
-    needs_positions = model.needs_positions or (model.reads_order and "names" in new)  # a table
-    if needs_positions and slides["step"].isna().any():
-        raise InputError(
-            f"{refusal}: it needs the patches' positions. Give files with `coords`, or a table "
-            "with a column of positions."
-        )
+    model = members[0].spec.name
+    is_needy = entry(model).needs_positions or (model in READ_ORDER and "names" in new)  # a table
+    if is_needy and slides["step"].isna().any():
+        raise InputError(f"{refusal}: it needs positions. Give `coords`, or a column of them.")
     columns = columns_by_name(features, new)
     if not allow_unlike:
         require_like(members[0], bags, columns, refusal)

@@ -16,12 +16,10 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
         seed_numpy(seed, 0)
-        try:
-            yield
-        finally:
-            np.random.set_state(state)
+        yield
+    np.random.set_state(state)
 
 
 def seed_numpy(seed: int, epoch: int) -> None:
     """Others' models may draw from numpy's generator, which no checkpoint holds."""
-    np.random.seed([seed, epoch])
+    np.random.seed([seed % 2**32, epoch])
