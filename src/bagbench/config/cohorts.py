@@ -322,8 +322,8 @@ class FeaturesCohort(BaseCohort):
     )
     scans: bool = Field(
         False,
-        description="Each bag is a scan, with its slices in order. A table with slices' positions "
-        "is taken so by itself.",
+        description="Each bag is a scan, with its slices in order. A table is taken so if it has "
+        "the slices' positions, and only then.",
     )
     patch_side: Count | None = Field(
         None, description="Level-0 pixels that an imported patch spans, where patches overlap."

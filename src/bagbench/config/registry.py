@@ -15,6 +15,8 @@ from bagbench.tasks import Task
 
 FLOOR = "logistic"  # the linear model of any task
 POSITION = "position"  # the baseline of scans
+# These take instances that are stored next to each other for neighbours.
+READ_ORDER = {POSITION, "abmil_conv_pred", "transmil", "transmil_nystrom"}
 
 
 def _odd(value: int) -> int:
@@ -95,6 +97,13 @@ class CLAMOptions(GatedOptions):
     instance_weight: Real = Field(0.3, ge=0, lt=1, description="The instance loss's share.")
 
 
+class SubBagOptions(Section):
+    share: Positive = Field(0.5, description="A sub-bag's size, over the median in its batch.")
+    subset: Count = Field(256, description="Features that the attention sees at a time.")
+    hidden: Count = Field(256, description="Width of the gated attention.")
+    dropout: Real = Field(0.25, ge=0, lt=1, description="Dropout in the attention.")
+
+
 Posterior = Literal["gaussian", "concrete", "ensemble"]
 
 
@@ -150,6 +159,7 @@ class Entry:
     takes_task: bool = False  # whether the class is given the task; if not, it has one output
     two_classes_only: bool = False
     needs_positive: bool = False  # whether it seeks its instances in the positive class alone
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # of `slides`, over the protocol's
     version: int = 1  # raise it when a change to the model changes its results
 
 
@@ -246,6 +256,14 @@ MODELS: dict[str, Entry] = {
         takes_task=True,
         version=2,
     ),
+    "subbag": Entry(
+        "Sub-bag attention",
+        "subbag",
+        "SubBag",
+        SubBagOptions,
+        takes_task=True,
+        defaults={"optimiser": {"batch_size": 16}, "grid": {"lr": [3e-3, 3e-4]}},
+    ),
     "bayes_mil_vis": _bayes_mil("Vis", BayesOptions),
     "bayes_mil_sdpr": _bayes_mil("SDPR", SDPROptions),
     "bayes_mil_apcrf": _bayes_mil("APCRF", CRFOptions, crf="approximate"),
@@ -274,6 +292,7 @@ _ABOUT = {
     "choice",
     "dsmil": "pooled a bag's instances by their likeness to its highest-scoring one",
     "clam": "pooled a bag's instances by gated attention",
+    "subbag": "pooled a bag's instances by gated attention, and trained on random parts of bags",
     "bayes_mil": "pooled a bag's instances by attention with a posterior over its weights",
 }
 

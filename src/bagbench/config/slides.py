@@ -278,6 +278,8 @@ class Slides(Study, SlideInputs, WithVariants):
         tilings = (self.tiling_of(cohort) for cohort in self.cohorts if cohort.is_scanned)
         if self.predict.folder or any(dict(own) != dict(self.tiling) for own in tilings):
             self.without_unset(dumped, {"tiling": Tiling.model_fields})
+        for model in self.all_models:
+            self.without_unset(dumped, entry(model).defaults)
         if all(cohort.is_published for cohort in self.cohorts):
             return dumped
         return self.without_unset(dumped, {**RECOMMENDED, "split": Split.model_fields})
@@ -308,7 +310,8 @@ class Slides(Study, SlideInputs, WithVariants):
             options = {"tuned": {}, "softmax": {"smoothing": form}}.get(form, drawn)
             grid = {} if options else {"attention_kl": self.grid.attention_kl}
             name = Variant(name, model, options, grid)
-        shared = {**dict(self.optimiser), "grid": self.grid.model_dump()}
+        own = self.with_defaults(entry(name).defaults)
+        shared = {**dict(own.optimiser), "grid": own.grid.model_dump()}
         spec, choices, settings = overridden(name, shared, self.overrides, Override)
         cells = Grid(**settings.pop("grid")).cells(name)
         return Training(spec, Adam(**settings), [{**c, **own} for own in choices for c in cells])

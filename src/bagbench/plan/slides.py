@@ -223,7 +223,8 @@ class SlideJobs:
         budget = training.protocol.budget(len(self.folds_of(cohort).members))
         name, gpu = training.spec.name, self._devices.has_gpu(model)
         passes = resources.fit_passes(name, budget.epochs)
-        return resources.slide_passes(name, sizes, passes, self._study.cache_gb, gpu)
+        batch = training.protocol.batch_size
+        return resources.slide_passes(name, sizes, passes, self._study.cache_gb, gpu, batch)
 
     def fit_memory(self, cohort: str, model: str) -> dict[str, float]:
         """The two parts of what a fit asks for, so that it can divide what it gets."""

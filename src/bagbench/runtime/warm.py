@@ -27,7 +27,7 @@ ADDRESS = "BAGBENCH_WARM"  # the server's socket and its Python, for the jobs of
 _SHARED = {
     *("bagbench", "snakemake", "torch", "torchvision", "timm", "numba", "numpy", "scipy"),
     *("pandas", "pyarrow", "sklearn", "skimage", "matplotlib", "seaborn", "shapely", "h5py", "PIL"),
-    *("nibabel", "pydicom", "imagecodecs"),
+    *("nibabel", "pydicom", "imagecodecs", "torchmil"),
 }
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "GOTO", "OPENBLAS", "MKL", "NUMEXPR")}
 
