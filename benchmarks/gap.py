@@ -20,6 +20,7 @@ from bagbench.bags.batch import LoadedBags
 from bagbench.config.root import check_config
 from bagbench.metrics import auroc, ece
 from bagbench.scoring.inference import infer_bags
+from bagbench.scoring.localisation import patch_auroc_within
 from bagbench.synthetic import generator, streams
 from bagbench.synthetic.bayes import bayes_log_odds, instance_posterior
 from bagbench.tasks import TWO_CLASSES
@@ -41,11 +42,17 @@ def disguised(bags, how, seed, is_test=False):
     return bags
 
 
+def located(bags, scores):
+    """The instance AUROC over all bags, and its mean within the positive ones."""
+    truths, maps = (np.split(values, bags.starts[1:]) for values in (bags.instance_labels, scores))
+    return auroc(bags.instance_labels, scores), patch_auroc_within(maps, truths)(bags.labels)
+
+
 def measure(study, n, models, seeds, disguise, device):
     data, delta = study.data, study.size_sweep.delta
     test = generator.shared_test_bags(data, study.n_test, delta)
     bayes = auroc(test.labels, bayes_log_odds(test))
-    ceiling = auroc(test.instance_labels, instance_posterior(test))
+    ceiling = located(test, instance_posterior(test))
     for seed in seeds:
         train, val = (
             LoadedBags.of(disguised(draw(data, n, delta, seed), disguise, seed))
@@ -61,8 +68,8 @@ def measure(study, n, models, seeds, disguise, device):
             shown = disguised(test, disguise, seed, is_test=True)
             logits, maps = infer_bags(result.best_model(), shown, device)
             ours = auroc(test.labels, logits)
-            located = auroc(test.instance_labels, maps["score"]) if maps else np.nan
-            numbers = [bayes, ours, bayes - ours, ece(test.labels, logits), ceiling, located]
+            found = located(test, maps["score"]) if maps else [np.nan, np.nan]
+            numbers = [bayes, ours, bayes - ours, ece(test.labels, logits), *ceiling, *found]
             yield [name, seed, *(f"{value:.5f}" for value in numbers), f"{seconds:.1f}"]
 
 
@@ -79,7 +86,8 @@ def main():
     studies = {each.name: gap.study(each) for each in gap.generators}
     device = claim_device("cpu", args.threads)
     table = csv.writer(sys.stdout, lineterminator="\n")
-    measures = ["bayes", "auroc", "gap", "ece", "instance_ceiling", "instance_auroc", "cpu_s"]
+    measures = ["bayes", "auroc", "gap", "ece", "instance_ceiling", "within_ceiling"]
+    measures += ["instance_auroc", "within_auroc", "cpu_s"]
     table.writerow(["generator", "n", "disguise", "model", "seed", *measures])
     for name in args.generators:
         for n in args.n:

@@ -28,6 +28,11 @@ gap:
     - {name: kinds, delta: 2.25, data: {m: 64, kinds: 4}}
     - {name: diffuse, delta: 1.2, data: {m: 64, lesion: diffuse, offset: 0.5}}
     - {name: concepts, delta: 1.85, data: {m: 64, kinds: 2, rule: co_occurrence}}
+    # A fifth of CAMELYON16's patches of tissue and of tumour, and a shift set in the same way.
+    - name: slide
+      delta: 2.85
+      n: [100]
+      data: {layout: slide, scale: 0.2, min_patches: 3000}
   assumptions: # Raff and Holt's tests
     models: [
         auto, scan, logistic, supervised, max_pred, mean_pred, abmil_pred, smap_pred,

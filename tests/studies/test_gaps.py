@@ -68,7 +68,7 @@ def test_the_preset_has_every_kind_of_generator():
     plans = plan_studies(check_config(yaml.safe_load(preset.read_text(encoding="utf-8"))))
     assert plans["gap/paper"].settings.data == Process()
     for field in ("layout", "direction", "correlation", "dof"):
-        assert len({getattr(plan.settings.data, field) for plan in plans.values()}) == 2
+        assert len({getattr(plan.settings.data, field) for plan in plans.values()}) >= 2
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,29 @@
 """The Shifted Mean process, with the departures that make it harder."""
 
 import math
-from typing import Literal, Self
+from collections.abc import Callable
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, model_serializer, model_validator
 
 from bagbench.config.section import Count, NonNegative, Real, Seed
 from bagbench.config.synthetic import ShiftedMean
+
+# CAMELYON16's quantiles of tissue, in patches of 256 px at level 0. That at 0 is our own choice.
+SLIDE_PATCHES = {0: 1000, 0.1: 2900, 0.5: 18_000, 0.9: 39_000, 1: 75_000}
+_SLIDE_DEFAULTS = {"m": 32, "direction": "dense", "offset": 0.5}
+_SLIDE_ONLY = {"scale", "min_patches", "tissues", "tissue_sd"}
+_NOT_FOR_SLIDES = {"r", "s_low", "s_high", "dof", "lesion", "kinds", "rule"}
 
 
 class Process(ShiftedMean):
     """With none of the departures, this is the paper's process."""
 
-    layout: Literal["sequence", "grid"] = Field(
+    layout: Literal["sequence", "grid", "slide"] = Field(
         "sequence",
-        description="With `grid`, each side of a bag is `s_low` to `s_high` and the block R × R.",
+        description="With `grid`, each side of a bag is `s_low` to `s_high` and the block R × R. "
+        "A `slide` has CAMELYON16's tissue and lesions, and by default `m: 32`, `direction: dense` "
+        "and `offset: 0.5`.",
     )
     direction: Literal["axes", "dense"] = Field(
         "axes", description="With `dense`, the shift keeps its length Δ√K and takes every feature."
@@ -43,6 +52,43 @@ class Process(ShiftedMean):
     offset: NonNegative = Field(
         0.0, description="Standard deviation of a Gaussian offset that a bag's instances share."
     )
+    scale: Real = Field(
+        1.0, gt=0, le=4, description="Multiplies the patches of tissue and of tumour on a `slide`."
+    )
+    min_patches: Count = Field(10, ge=10, description="A smaller `slide` is grown to this size.")
+    tissues: Count = Field(5, le=32, description="Kinds of normal tissue on a `slide`.")
+    tissue_sd: NonNegative = Field(
+        1.0, description="Standard deviation of those kinds' means, in every feature."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_slide(cls, data: Any) -> Any:
+        is_slide = isinstance(data, dict) and data.get("layout") == "slide"
+        return _SLIDE_DEFAULTS | data if is_slide else data
+
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if key not in self._unused}
+
+    @property
+    def _unused(self) -> set[str]:
+        return _NOT_FOR_SLIDES if self.layout == "slide" else _SLIDE_ONLY
+
+    @model_validator(mode="after")
+    def _check_layout(self) -> Self:
+        if given := sorted(self.model_fields_set & self._unused):
+            fix = "`scale` and `min_patches` set its sizes, and it has one kind of round lesion"
+            raise ValueError(
+                f"`layout: {self.layout}` has no use for {', '.join(given)}. Remove that"
+                + (f": {fix}, in Gaussian noise" if self.layout == "slide" else ", or use `slide`")
+            )
+        if self.layout == "slide" and self.m == 1 and self.tissues > 1:
+            raise ValueError(
+                "the shift takes the only feature, which leaves none for the kinds of tissue. "
+                "Raise m, or set `tissues: 1`"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_kinds(self) -> Self:
@@ -83,11 +129,12 @@ class Process(ShiftedMean):
                 "an offset under Student's t noise has no exact Bayes estimator. Remove `offset` "
                 "or `dof`"
             )
-        if self.offset > 1e3 * self.sigma:
-            raise ValueError(
-                f"offset = {self.offset:g} is too large for float32 to hold noise of sigma = "
-                f"{self.sigma:g}. Keep it within 1,000 sigma"
-            )
+        for name in sorted({"offset", "tissue_sd"} - self._unused):
+            if (value := getattr(self, name)) > 1e3 * self.sigma:
+                raise ValueError(
+                    f"{name} = {value:g} is too large for float32 to hold noise of sigma = "
+                    f"{self.sigma:g}. Keep it within 1,000 sigma"
+                )
         return self
 
     @classmethod

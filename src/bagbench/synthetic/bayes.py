@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from bagbench.bags.store import Bags, require_bags
 from bagbench.config.process import Process
@@ -12,6 +12,7 @@ from bagbench.io.errors import InputError
 from bagbench.synthetic import places
 from bagbench.synthetic.lesions import Content, contents, lesion_shape
 from bagbench.synthetic.noise import log_density_ratio, whitened_shift
+from bagbench.synthetic.slide_tumour import Tumour
 
 
 def process_of(bags: Bags) -> tuple[Process, float]:
@@ -53,6 +54,11 @@ def _evidence(bags: Bags) -> Iterator[list[list[places.Evidence]]]:
     ratios = np.stack([log_density_ratio(bags.features, data, delta, kind) for kind in kinds])
     shifts = np.stack([whitened_shift(data, delta, kind) for kind in kinds])
     products = shifts @ shifts.T
+    if data.layout == "slide":
+        for start, size in zip(bags.starts, bags.sizes, strict=True):
+            rows = slice(start, start + size)
+            yield _weigh_slide(ratios[0, rows], bags.positions[rows], products[0, 0], data)
+        return
     widths = np.maximum.reduceat(bags.positions[:, 0], bags.starts) + 1
     classes = list(zip(contents(data), (0, np.log(data.q_pos / (1 - data.q_pos))), strict=True))
     for values, width in zip(np.split(ratios, bags.starts[1:], axis=1), widths, strict=True):
@@ -61,6 +67,17 @@ def _evidence(bags: Bags) -> Iterator[list[list[places.Evidence]]]:
             [_weigh(bag, content, prior - np.log(len(held)), products, data) for content in held]
             for held, prior in classes
         ]
+
+
+def _weigh_slide(
+    ratios: places.Array, positions: NDArray[np.int64], product: float, data: Process
+) -> list[list[places.Evidence]]:
+    """The offset adds one amount to every ratio. Were the slide negative, that would be normal."""
+    size = len(ratios)
+    w = data.offset**2 / (data.sigma**2 + size * data.offset**2)
+    mean, sd = w * (ratios.sum() + size * product / 2), np.sqrt(w * product)
+    tumour = Tumour(positions, data).evidence(ratios - mean, sd, logit(data.q_pos))
+    return [[places.no_lesion(ratios[None], (1, size), 0)], [tumour]]
 
 
 def _weigh(

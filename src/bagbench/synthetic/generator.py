@@ -11,6 +11,7 @@ from bagbench.io.errors import InputError
 from bagbench.synthetic import streams
 from bagbench.synthetic.lesions import UNSHIFTED, draw_lesions
 from bagbench.synthetic.noise import shape_noise, shift_vector
+from bagbench.synthetic.slide import slide_bags
 
 
 def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
@@ -19,6 +20,8 @@ def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
     The order of the draws is part of the result: it gives the authors' bags, bit for bit.
     """
     process = Process.of(data)
+    if process.layout == "slide":
+        return slide_bags(process, n, delta, stream)
     source = torch.Generator().manual_seed(stream)
 
     def sides() -> NDArray[np.int64]:
