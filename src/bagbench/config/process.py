@@ -9,11 +9,16 @@ from pydantic import Field, model_serializer, model_validator
 from bagbench.config.section import Count, NonNegative, Real, Seed
 from bagbench.config.synthetic import ShiftedMean
 
-# CAMELYON16's quantiles of tissue, in patches of 256 px at level 0. That at 0 is our own choice.
+# CAMELYON16's quantiles of tissue, in patches of 256 px at level 0. We chose the ends.
 SLIDE_PATCHES = {0: 1000, 0.1: 2900, 0.5: 18_000, 0.9: 39_000, 1: 75_000}
 _SLIDE_DEFAULTS = {"m": 32, "direction": "dense", "offset": 0.5}
-_SLIDE_ONLY = {"scale", "min_patches", "tissues", "tissue_sd"}
-_NOT_FOR_SLIDES = {"r", "s_low", "s_high", "dof", "lesion", "kinds", "rule"}
+
+
+def _unused(layout: object) -> set[str]:
+    """The settings that a layout refuses. They are no part of what keys its bags."""
+    if layout == "slide":
+        return {"r", "s_low", "s_high", "dof", "lesion", "kinds", "rule"}
+    return {"scale", "min_patches", "tissues", "tissue_sd"}
 
 
 class Process(ShiftedMean):
@@ -63,32 +68,18 @@ class Process(ShiftedMean):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_slide(cls, data: Any) -> Any:
-        is_slide = isinstance(data, dict) and data.get("layout") == "slide"
-        return _SLIDE_DEFAULTS | data if is_slide else data
+    def _check_layout(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        layout = data.get("layout", "sequence")
+        if given := ", ".join(sorted(data.keys() & _unused(layout))):
+            fix = "change the layout" if layout == "slide" else "set `layout: slide`"
+            raise ValueError(f"`layout: {layout}` has no use for {given}. Remove that, or {fix}")
+        return _SLIDE_DEFAULTS | data if layout == "slide" else data
 
     @model_serializer(mode="wrap")
     def _dump(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if key not in self._unused}
-
-    @property
-    def _unused(self) -> set[str]:
-        return _NOT_FOR_SLIDES if self.layout == "slide" else _SLIDE_ONLY
-
-    @model_validator(mode="after")
-    def _check_layout(self) -> Self:
-        if given := sorted(self.model_fields_set & self._unused):
-            fix = "`scale` and `min_patches` set its sizes, and it has one kind of round lesion"
-            raise ValueError(
-                f"`layout: {self.layout}` has no use for {', '.join(given)}. Remove that"
-                + (f": {fix}, in Gaussian noise" if self.layout == "slide" else ", or use `slide`")
-            )
-        if self.layout == "slide" and self.m == 1 and self.tissues > 1:
-            raise ValueError(
-                "the shift takes the only feature, which leaves none for the kinds of tissue. "
-                "Raise m, or set `tissues: 1`"
-            )
-        return self
+        return {key: value for key, value in dump(self).items() if key not in _unused(self.layout)}
 
     @model_validator(mode="after")
     def _check_kinds(self) -> Self:
@@ -97,6 +88,8 @@ class Process(ShiftedMean):
                 f"kinds = {self.kinds} with k = {self.k} features each need {self.kinds * self.k} "
                 f"features, and m = {self.m}. Raise m, lower kinds or k, or set `direction: dense`"
             )
+        if self.layout == "slide" and self.m == 1 and self.tissues > 1:
+            raise ValueError("m = 1 leaves no feature for the kinds of tissue. Raise m")
         return self
 
     @model_validator(mode="after")
@@ -129,7 +122,7 @@ class Process(ShiftedMean):
                 "an offset under Student's t noise has no exact Bayes estimator. Remove `offset` "
                 "or `dof`"
             )
-        for name in sorted({"offset", "tissue_sd"} - self._unused):
+        for name in sorted({"offset", "tissue_sd"} - _unused(self.layout)):
             if (value := getattr(self, name)) > 1e3 * self.sigma:
                 raise ValueError(
                     f"{name} = {value:g} is too large for float32 to hold noise of sigma = "

@@ -50,8 +50,11 @@ def match_maps(bags: Bags, maps: Maps) -> dict[str, dict[str, Any]]:
     positive = labels_of(bags) == 1
     starts, sizes = bags.starts[positive], bags.sizes[positive]
     groups = [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
-    examples = list(zip(starts[:_EXAMPLES], (starts + sizes)[:_EXAMPLES], strict=True))
-    diffuse = process_of(bags)[0].lesion == "diffuse"
+    examples = list(map(np.arange, starts[:_EXAMPLES], starts + sizes))
+    data = process_of(bags)[0]
+    if data.layout == "slide":  # too large to show whole, so its row with the most tumour stands in
+        y = np.asarray(bags.positions)[:, 1]
+        examples = [bag[y[bag] == np.bincount(y[bag], truth[bag]).argmax()] for bag in examples]
     found = {}
     for name, values in maps.items():
         per_bag = (
@@ -59,12 +62,12 @@ def match_maps(bags: Bags, maps: Maps) -> dict[str, dict[str, Any]]:
             [_spearman(posterior[rows], values[rows]) for rows in groups],
             [_spearman(doubt[rows], values[rows]) for rows in groups],
         )
-        within = [np.nan if diffuse else _mean(parts) for parts in per_bag]
+        within = [np.nan if data.lesion == "diffuse" else _mean(parts) for parts in per_bag]
         numbers = [float(auroc(truth, values)), *within]
         found[name] = {
             **dict(zip(MEASURES, numbers, strict=True)),
-            "examples": [values[start:end].tolist() for start, end in examples],
-            "truth": [truth[start:end].tolist() for start, end in examples],
+            "examples": [values[rows].tolist() for rows in examples],
+            "truth": [truth[rows].tolist() for rows in examples],
         }
     return found
 

@@ -24,7 +24,10 @@ def process_of(bags: Bags) -> tuple[Process, float]:
 
 
 def bayes_log_odds(bags: Bags) -> NDArray[np.float64]:
-    """(B,) the exact log-odds that each bag is positive, eqs 9–11, in time linear in the bag."""
+    """(B,) the exact log-odds that each bag is positive, eqs 9–11, in time linear in the bag.
+
+    For a slide, this and the posterior are within 1e-5: its offset is integrated numerically.
+    """
     return np.array([_total(positive) - _total(negative) for negative, positive in _evidence(bags)])
 
 
@@ -55,8 +58,7 @@ def _evidence(bags: Bags) -> Iterator[list[list[places.Evidence]]]:
     shifts = np.stack([whitened_shift(data, delta, kind) for kind in kinds])
     products = shifts @ shifts.T
     if data.layout == "slide":
-        for start, size in zip(bags.starts, bags.sizes, strict=True):
-            rows = slice(start, start + size)
+        for rows in map(slice, bags.starts, bags.sizes.cumsum()):
             yield _weigh_slide(ratios[0, rows], bags.positions[rows], products[0, 0], data)
         return
     widths = np.maximum.reduceat(bags.positions[:, 0], bags.starts) + 1
@@ -72,7 +74,7 @@ def _evidence(bags: Bags) -> Iterator[list[list[places.Evidence]]]:
 def _weigh_slide(
     ratios: places.Array, positions: NDArray[np.int64], product: float, data: Process
 ) -> list[list[places.Evidence]]:
-    """The offset adds one amount to every ratio. Were the slide negative, that would be normal."""
+    """The offset adds one amount to every ratio. If the slide is negative, it is N(mean, sd²)."""
     size = len(ratios)
     w = data.offset**2 / (data.sigma**2 + size * data.offset**2)
     mean, sd = w * (ratios.sum() + size * product / 2), np.sqrt(w * product)

@@ -11,27 +11,31 @@ from bagbench.io.errors import InputError
 from bagbench.synthetic import streams
 from bagbench.synthetic.lesions import UNSHIFTED, draw_lesions
 from bagbench.synthetic.noise import shape_noise, shift_vector
-from bagbench.synthetic.slide import slide_bags
+from bagbench.synthetic.slide import Drawn, draw_slides
 
 
 def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
-    """Draw `n` bags by eqs 5–7, with the departures of `data` if it is a `Process`.
-
-    The order of the draws is part of the result: it gives the authors' bags, bit for bit.
-    """
+    """Draw `n` bags by eqs 5–7, with the departures of `data` if it is a `Process`."""
     process = Process.of(data)
-    if process.layout == "slide":
-        return slide_bags(process, n, delta, stream)
+    draw = draw_slides if process.layout == "slide" else _draw_rectangles
+    sizes, features, positions, labels, shifted = draw(process, n, delta, stream)
+    ids = [f"bag{bag}" for bag in range(n)]
+    settings = {"data": data.model_dump(), "n": n, "delta": delta, "stream": stream}
+    return Bags(ids, sizes, features, positions, 1, labels, shifted.astype(np.int8), settings)
+
+
+def _draw_rectangles(data: Process, n: int, delta: float, stream: int) -> Drawn:
+    """The order of the draws is part of the result: it gives the authors' bags, bit for bit."""
     source = torch.Generator().manual_seed(stream)
 
     def sides() -> NDArray[np.int64]:
         return torch.randint(data.s_low, data.s_high + 1, (n,), generator=source).numpy()
 
     widths = sides()
-    heights = sides() if process.layout == "grid" else np.ones_like(widths)
+    heights = sides() if data.layout == "grid" else np.ones_like(widths)
     sizes = widths * heights
     noise = torch.randn(int(sizes.sum()), data.m, generator=source, dtype=torch.float32)
-    rows, columns = process.block
+    rows, columns = data.block
     places = (widths - columns + 1) * (heights - rows + 1)
     blocks = [int(torch.randint(count, (1,), generator=source)) for count in places]
     chances = torch.full((n,), data.q_pos, dtype=torch.float32)
@@ -40,32 +44,23 @@ def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
     extras = np.random.RandomState([stream, 1])  # for what the paper's process does not draw
     marks = np.concatenate(
         [
-            draw_lesions(process, (height, width), label, place, extras)
+            draw_lesions(data, (height, width), label, place, extras)
             for height, width, label, place in zip(heights, widths, labels, blocks, strict=True)
         ]
     )
     starts = np.cumsum(sizes) - sizes
     owner = np.repeat(np.arange(n), sizes)
     y, x = np.divmod(np.arange(len(noise)) - starts[owner], widths[owner])
-    shape_noise(noise.numpy(), process, stream)
+    shape_noise(noise.numpy(), data, stream)
     features = noise.mul_(data.sigma).add_(data.mu).numpy()
-    for kind in range(process.kinds):
-        features[marks == kind] += shift_vector(process, delta, kind).astype(np.float32)
-    if process.offset:
-        offsets = extras.normal(0, process.offset, (n, data.m)).astype(np.float32)
-        shape_noise(offsets, process, stream)
+    for kind in range(data.kinds):
+        features[marks == kind] += shift_vector(data, delta, kind).astype(np.float32)
+    if data.offset:
+        offsets = extras.normal(0, data.offset, (n, data.m)).astype(np.float32)
+        shape_noise(offsets, data, stream)
         for bag, offset in zip(np.split(features, starts[1:]), offsets, strict=True):
             bag += offset
-    return Bags(
-        ids=[f"bag{bag}" for bag in range(n)],
-        sizes=sizes,
-        features=features,
-        positions=np.stack([x, y], axis=1),
-        step=1,
-        labels=labels,
-        instance_labels=(marks != UNSHIFTED).astype(np.int8),
-        settings={"data": data.model_dump(), "n": n, "delta": delta, "stream": stream},
-    )
+    return sizes, features, np.stack([x, y], axis=1), labels, marks != UNSHIFTED
 
 
 def training_bags(data: ShiftedMean, n: int, delta: float, seed: int = 0) -> Bags:

@@ -4,17 +4,20 @@ The kinds' means differ in every direction but that of the whitened shift. So th
 nothing of the tumour, and the Bayes estimator has no need to find them.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import map_coordinates
 
-from bagbench.bags.store import Bags
 from bagbench.config.process import SLIDE_PATCHES, Process
 from bagbench.synthetic.noise import shape_noise, shift_vector, whitened_shift
 from bagbench.synthetic.slide_tumour import Tumour
 
+Drawn = tuple[NDArray[Any], ...]  # sizes, features, positions, labels, and what is shifted
 
-def slide_bags(data: Process, n: int, delta: float, stream: int) -> Bags:
+
+def draw_slides(data: Process, n: int, delta: float, stream: int) -> Drawn:
     """Each slide has a stream of its own, so more slides begin with the same ones."""
     quantiles, classes = np.random.RandomState([stream, 2]).random_sample((n, 2)).T
     sizes = np.interp(quantiles, list(SLIDE_PATCHES), list(SLIDE_PATCHES.values())) * data.scale
@@ -35,16 +38,7 @@ def slide_bags(data: Process, n: int, delta: float, stream: int) -> Bags:
         rows[tumour] += shift_vector(data, delta)
         positions.append(places)
         marks.append(tumour)
-    return Bags(
-        ids=[f"bag{bag}" for bag in range(n)],
-        sizes=sizes,
-        features=features,
-        positions=np.concatenate(positions),
-        step=1,
-        labels=labels.astype(np.int8),
-        instance_labels=np.concatenate(marks).astype(np.int8),
-        settings={"data": data.model_dump(), "n": n, "delta": delta, "stream": stream},
-    )
+    return sizes, features, np.concatenate(positions), labels.astype(np.int8), np.concatenate(marks)
 
 
 def draw_tissue(

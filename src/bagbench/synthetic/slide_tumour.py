@@ -7,7 +7,6 @@ the main lesion the cells are independent. Glass cuts off whatever part of a dis
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,9 @@ from scipy.signal import fftconvolve
 from bagbench.config.process import SLIDE_PATCHES, Process
 from bagbench.synthetic.places import Array, Evidence
 
-# CAMELYON16's quantiles, in patches of 256 px at level 0. Those at 0 and 1 are our own choice.
+Centres = Callable[[], Array]  # works out the chance of each disc around each patch, as (G + A, S)
+
+# CAMELYON16's quantiles, in patches of 256 px at level 0. We chose the ends.
 _TUMOUR = {0: 1, 0.1: 8, 0.25: 31, 0.5: 250, 0.75: 1500, 0.9: 9500, 1: 30_000}
 _LESIONS = {0: 1, 0.25: 3, 0.5: 8, 0.75: 24, 1: 100}
 _GRADES = (np.arange(20) + 0.5) / 20  # as quantiles of both
@@ -70,8 +71,8 @@ class Tumour:
         self.fits = np.array(  # (A, S) whether the disc around a patch stays in its cell
             [((within >= -d.min(axis=0)) & (within < side - d.max(axis=0))).all(1) for d in small]
         )
-        free = size / side**2 * (1 - amounts / size) ** 2  # roughly, in cells
-        odds = counts / (1 - np.minimum(counts / free, _FULLEST)) / (1 - amounts / size) ** 2
+        counts /= (1 - amounts / size) ** 2  # about the share of cells that the main lesion leaves
+        odds = counts / (1 - np.minimum(counts * side**2 / size, _FULLEST))
         # (G, A) the odds of a small lesion at one place that it fits, against none in that cell
         self.odds = odds[:, None] * mix / np.maximum(self.fits.sum(axis=1), 1)
         spans = np.array([-(-abs(disc).max() // side) for disc in self.discs[: len(mains)]])
@@ -92,7 +93,7 @@ class Tumour:
         centres, taken = np.zeros((len(self.discs), size)), np.zeros((grades, np.prod(self._grid)))
         centres[grade, centre] = taken[grade, self.cell[centre]] = 1
         taken = self.near(taken)[grade] > 0
-        # In each cell, the places race each other, and a runner with odds of 1 that stands for none.
+        # In each cell the places race, against a runner with odds of 1 that stands for no lesion.
         speeds = self.odds[grade, :, None] * self.fits / source.exponential(size=self.fits.shape)
         fastest = 1 / source.exponential(size=len(taken))
         np.maximum.at(fastest, self.cell, speeds.max(axis=0))
@@ -110,7 +111,7 @@ class Tumour:
             odds = np.log(self.odds)[:, :, None]
 
         def by_cell(places: Array) -> tuple[Array, Array]:
-            """The log-sums of each cell's places, and then of all that it may hold in each grade."""
+            """The log-sums of each cell's places, and of all that it may hold in each grade."""
             cells = np.full((len(places), np.prod(self._grid)), -1e300)  # finite, to be subtracted
             for row, values in zip(cells, places, strict=True):
                 np.logaddexp.at(row, self.cell, values)
@@ -118,7 +119,7 @@ class Tumour:
 
         unseen = by_cell(np.where(self.fits, 0, -np.inf))[1]
 
-        def given(error: float) -> tuple[float, Callable[[], Array]]:
+        def given(error: float) -> tuple[float, Centres]:
             places = sums - error * spread * counts
             main, small = places[:grades], places[grades:]
             cells, totals = by_cell(small)
@@ -136,13 +137,11 @@ class Tumour:
 
             return top + np.log(total), centres
 
-        logs, centres = _over_normal(given, spread * size)
-        total = np.logaddexp.reduce(logs)
+        terms = _over_normal(given, spread * size)
+        total = np.logaddexp.reduce([log for log, _ in terms])
 
         def cover(chance: float) -> Array:
-            mean = sum(
-                np.exp(log - total) * part() for log, part in zip(logs, centres, strict=True)
-            )
+            mean = sum(np.exp(log - total) * centres() for log, centres in terms)
             return np.maximum(self._spread(np.asarray(mean)), 0) * chance
 
         return Evidence(total + prior, cover)
@@ -152,7 +151,7 @@ class Tumour:
         pairs = zip(centres, self.discs, strict=True)
         return np.asarray(sum(self._under(c[None], -disc)[0] for c, disc in pairs if c.any()))
 
-    def _under(self, values: Array, disc: NDArray[Any]) -> Array:
+    def _under(self, values: Array, disc: NDArray[np.int64]) -> Array:
         """For each row of (…, S) values, their sum under the disc around each patch."""
         reach, image = abs(disc).max(), np.zeros((len(values), *self._tissue.shape))
         kernel = np.zeros((1, 2 * reach + 1, 2 * reach + 1))
@@ -161,9 +160,9 @@ class Tumour:
 
 
 def _over_normal(
-    given: Callable[[float], tuple[float, Callable[[], Array]]], steepest: float
-) -> tuple[list[float], list[Callable[[], Array]]]:
-    """The terms that matter in the mean of exp f(z) over a standard normal z, by the trapezoid rule.
+    given: Callable[[float], tuple[float, Centres]], steepest: float
+) -> list[tuple[float, Centres]]:
+    """The trapezoid rule's terms that matter to the mean of exp f(z), for a standard normal z.
 
     f is the first of what `given` returns: a log-sum of lines with slopes from −`steepest` to 0.
     It is convex, so a chord bounds it, and a stretch that cannot matter is never looked into.
@@ -179,7 +178,5 @@ def _over_normal(
             middle = (low + high) // 2
             found[middle] = given(middle * _STEP)
             stretches[:0] = [(low, middle), (middle, high)]
-    logs = {node: f - (node * _STEP) ** 2 / 2 for node, (f, _) in found.items()}
-    kept = [node for node in logs if logs[node] >= best]
-    width = np.log(_STEP / np.sqrt(2 * np.pi))
-    return [logs[node] + width for node in kept], [found[node][1] for node in kept]
+    terms = [(f - (node * _STEP) ** 2 / 2, centres) for node, (f, centres) in found.items()]
+    return [(log + np.log(_STEP / np.sqrt(2 * np.pi)), each) for log, each in terms if log > best]
