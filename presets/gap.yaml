@@ -33,6 +33,10 @@ gap:
       delta: 2.85
       n: [100]
       data: {layout: slide, scale: 0.2, min_patches: 3000}
+      n_test: 400 # 2 million patches, 260 MB
+      overrides: # a bag has 170 times the paper's instances, so list your own model here too
+        - {models: [max_pred, abmil_conv_pred, smap_pred, abmil_emb], batch_size: 8, epochs: 300}
+        - {models: [abmil_emb], epochs: 100, grid: {lr: [0.1, 0.01], penalty: [0.01, 0.001]}}
   assumptions: # Raff and Holt's tests
     models: [
         auto, scan, logistic, supervised, max_pred, mean_pred, abmil_pred, smap_pred,

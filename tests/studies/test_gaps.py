@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from bagbench.config.process import Process
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
+from bagbench.plan.resources import generating
 from bagbench.scoring.posterior_match import MEASURES, match_maps
 from bagbench.studies.leaderboard import tables
 from bagbench.studies.leaderboard.results import Board
@@ -71,11 +72,27 @@ def test_the_preset_has_every_kind_of_generator():
         assert len({getattr(plan.settings.data, field) for plan in plans.values()}) >= 2
 
 
+def test_a_generator_has_its_own_test_set_and_budget():
+    shared = [{"models": ["max_pred"], "epochs": 7, "batch_size": 16}]
+    own = {"name": "b", "n_test": 30, "overrides": [{"models": ["max_pred"], "epochs": 9}]}
+    gap = {"n": [100], "overrides": shared, "generators": [{"name": "a"}, own]}
+    studies = [plan.settings for plan in plan_studies(check_config({"gap": gap})).values()]
+    budgets = [(study.n_test, study.training("max_pred").protocol) for study in studies]
+    assert [(n, sgd.epochs, sgd.batch_size) for n, sgd in budgets] == [(1000, 7, 16), (30, 9, 16)]
+
+
+def test_memory_follows_the_scale_of_slides():
+    for scale, floor, patches in (1, 10, 21_500), (0.01, 5000, 5000):
+        asked = generating(Process(layout="slide", scale=scale, min_patches=floor), 1000)
+        assert 1 < asked.megabytes / (1000 * patches * 32 * 4e-6) < 6
+
+
 @pytest.mark.parametrize(
     ("generators", "message"),
     [
         ([{"name": "a"}, {"name": "A"}], "the name 'A' is taken"),
         ([{"name": "../a"}], "cannot name a folder"),
+        ([{"name": "a", "overrides": [{"models": ["scan"], "n": [99]}]}], "n = 99, which no sweep"),
         ([{"name": "a", "delta": 0}], "a shift of 0"),
         ([{"name": "a", "data": {"dof": 2}}], "dof"),
         ([{"name": "a", "data": {"corelation": 0.5}}], "Did you mean 'correlation'"),

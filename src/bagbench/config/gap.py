@@ -47,6 +47,10 @@ class Generator(Section):
     models: Distinct[ModelName] | None = Field(
         None, min_length=1, description="Replaces `gap.models` for this generator."
     )
+    n_test: Integer | None = Field(
+        None, ge=2, le=1_000_000, description="Replaces `gap.n_test` for this generator."
+    )
+    overrides: list[Override] = Field([], description="Follow `gap.overrides` for this generator.")
 
 
 class SmallGrid(Grid):
@@ -111,10 +115,11 @@ class Gap(Comparison):
     def _check_generators(self) -> Self:
         self.check_points({(n, g.delta) for g in self.generators for n in g.n or self.n})
         for generator in self.generators:
-            models, sizes = generator.models or self.models, generator.n or self.n
-            self.check_models(models, generator.data.m)
-            points = [(n, generator.delta) for n in sizes]
-            if not any(self.trains_at(model, point) for model in models for point in points):
+            study = self.study(generator)
+            models, points = study.models, study.points()
+            study.check_models(models, generator.data.m)
+            self.model_copy(update={"overrides": generator.overrides}).check_points(points)
+            if not any(study.trains_at(model, point) for model in models for point in points):
                 raise ValueError(
                     f"the overrides' `n` leave generator '{generator.name}' nothing to train. Add "
                     "one of its sizes to them, or remove it"
@@ -147,6 +152,8 @@ class Gap(Comparison):
         """One generator as a synthetic study that has only a size sweep."""
         shared = {name: getattr(self, name) for name in Comparison.model_fields}
         shared["models"] = generator.models or self.models
+        shared["n_test"] = generator.n_test or self.n_test
+        shared["overrides"] = [*self.overrides, *generator.overrides]
         return Synthetic.model_construct(  # an override may list another generator's size
             **shared,
             data=generator.data,

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bagbench.config.process import Process
+from bagbench.config.process import SLIDE_PATCHES, Process
 from bagbench.config.registry import FLOOR, entry
 from bagbench.config.synthetic import Sgd, ShiftedMean
 from bagbench.io.atomic import StrPath
@@ -114,7 +114,9 @@ def encoding(file_mb: Sequence[float], gpu: bool) -> Estimate:
 
 
 def _largest_bag(data: ShiftedMean) -> int:
-    return data.s_high**2 if Process.of(data).layout == "grid" else data.s_high
+    if (process := Process.of(data)).layout == "slide":  # the largest are too rare to plan by
+        return max(process.min_patches, math.ceil(SLIDE_PATCHES[0.9] * process.scale))
+    return data.s_high**2 if process.layout == "grid" else data.s_high
 
 
 def _step(model: str, width: int, instances: float, gpu: bool) -> Estimate:
