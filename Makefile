@@ -1,14 +1,21 @@
 PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 
-.PHONY: run figures test test-system lint bench dag install
+.PHONY: run figures enter test test-system lint bench dag install
 
 run: install
 	$(BIN)/snakemake --cores all
 
-# Redraws the reference run from its archive, under results/reference-redrawn/. It trains nothing.
+# Redraws our two runs from their archives, under results/*-redrawn/. It trains nothing.
 figures: install
 	$(BIN)/snakemake --cores all --config redraw=results/reference.zip
+	$(BIN)/snakemake --cores all --config redraw=results/leaderboard.zip
+
+# Ranks your model among the archived rivals: make enter MODEL=my_model:LogSumExp
+enter: install
+	$(if $(MODEL),,$(error Name your model, as in: make enter MODEL=my_model:LogSumExp))
+	$(BIN)/snakemake --cores all --configfile presets/leaderboard.yaml presets/enter.yaml \
+		--config 'leaderboard={models: [$(MODEL)]}'
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not system"

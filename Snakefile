@@ -17,6 +17,7 @@ if not workflow.configfiles:
 
 include: "rules/common.smk"
 include: "rules/report.smk"
+include: "rules/leaderboard.smk"
 
 
 if plan.archive:
@@ -76,6 +77,12 @@ rule predict:
     """Predictions for new slides."""
     input:
         target("predict"),
+
+
+rule leaderboard:
+    """The standings, and leaderboard.zip."""
+    input:
+        target("leaderboard"),
 
 
 rule figures:

@@ -1,8 +1,10 @@
 # With `redraw`, an archive stands in for every rule that needs data or weights. Only
-# report.smk runs after it. An archive from before answer.csv gets that file from answer_cohort.
+# report.smk runs after it. An archive from before answer.csv or the leaderboard's scores.json gets
+# them from answer_cohort and write_leaderboard.
 
 
 ruleorder: unpack_archive > answer_cohort
+ruleorder: unpack_archive > write_leaderboard
 
 
 rule unpack_archive:

@@ -6,6 +6,7 @@
 #   Slides      list_splits, summarise_slides, list_predictions, answer_cohort, list_training,
 #               gather_learning_curve, score_posteriors, compare_cohorts, pick_example_slides,
 #               score_baselines, describe_patients, score_survival, score_outside
+#   Both        write_leaderboard
 #
 # One table reads other tables: the verdicts of several cohorts.
 

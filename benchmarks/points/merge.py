@@ -28,9 +28,8 @@ def merge(folder, config, path):
     _check(folder, config, check_config(archive.settings), new)
     with tempfile.TemporaryDirectory() as scratch:
         root, points = Path(scratch), planned(config)
-        kept = [
-            n for n in archive.files if n in points or not re.search("predictions/|^blocks/", n)
-        ]
+        stale = "predictions/|^blocks/|^leaderboard/"  # a redraw ranks the models again
+        kept = [n for n in archive.files if n in points or not re.search(stale, n)]
         archive.unpack(kept, [root / name for name in kept])
         for point in new:
             write_bytes(root / point.file, (folder / point.file).read_bytes())

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 from bagbench.config.gap import Gap
 from bagbench.config.messages import problems
 from bagbench.config.models import ModelName
-from bagbench.config.section import Count, Distinct, FolderName, NonNegative, Section
+from bagbench.config.section import Count, Distinct, FolderName, Names, NonNegative, Section
 from bagbench.config.slides import Slides
 from bagbench.config.synthetic import Synthetic
 from bagbench.io.atomic import StrPath
@@ -61,6 +61,22 @@ class Export(Section):
     )
 
 
+class Leaderboard(Section):
+    rivals: str | None = Field(
+        None, description="A `leaderboard.zip`, whose models are ranked with this run's, untrained."
+    )
+    models: Distinct[ModelName] | None = Field(
+        None,
+        description="Train these alone: each on the sets that list it, or on all if none does.",
+    )
+    keep: Literal["all", "listed"] = Field(
+        "all", description="With `listed`, drop the rivals' sets and models that the config lacks."
+    )
+    sources: dict[str, Names] = Field(
+        {}, description="Names for sources of data, each with cohorts that come from it."
+    )
+
+
 class Config(Section):
     name: FolderName = Field("run", description="Outputs go under `results/<name>/`.")
     fit: Fit = Fit()
@@ -71,6 +87,7 @@ class Config(Section):
     # These say what to do with an archive, so they are no part of a run's resolved settings.
     export: Export = Field(Export(), exclude=True)
     verify: Verify = Field(Verify(), exclude=True)
+    leaderboard: Leaderboard = Field(Leaderboard(), exclude=True)
     redraw: str | None = Field(
         None, exclude=True, description="An archive to draw from; its settings replace all others."
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from bagbench.config.cohorts import Cohort
 from bagbench.config.own_source import describe_models
 from bagbench.config.root import check_config
 from bagbench.io.atomic import StrPath
@@ -15,6 +16,7 @@ from bagbench.plan.clinical import ClinicalJobs
 from bagbench.plan.cohorts import Cohorts, with_scans
 from bagbench.plan.devices import Devices
 from bagbench.plan.features import FeatureJobs
+from bagbench.plan.leaderboard import Field, LeaderboardJobs
 from bagbench.plan.predict import PredictJobs
 from bagbench.plan.report import ReportJobs
 from bagbench.plan.slides import SlideJobs
@@ -46,12 +48,16 @@ class Plan:
         if self.archive:
             describe_models(self.archive.own_models)
             name = f"{str(self.archive.settings.get('name'))[:90]}-redrawn"  # never over its run
-            settings = check_config(self.archive.settings | {"name": name})
-        elif settings.slides:
+            settings = check_config(
+                self.archive.settings | {"name": name, "redraw": settings.redraw}
+            )
+        field = Field(settings)
+        settings = field.settings
+        if settings.slides and not self.archive:
             settings = settings.model_copy(update={"slides": with_scans(settings.slides)})
         self.settings, self.root = settings, f"results/{settings.name}"
         shared = settings.fit.model_dump(include={"device", "tf32", "checkpoint_seconds"})
-        self.files = SettingsFiles(self.root, shared)
+        self.files = SettingsFiles(self.root, shared | {"rivals": settings.leaderboard.rivals})
         self.devices = devices = Devices(settings.fit)
         self.synthetic = SyntheticJobs(settings, devices)
         self.cohorts = Cohorts(settings.slides, self.root) if settings.slides else None
@@ -70,7 +76,11 @@ class Plan:
             self.predict = PredictJobs(self.cohorts, self.slides, devices)
             self.clinical = ClinicalJobs(self.cohorts, self.slides)
             self.stored = StoredBags(self.cohorts, self.features, self.tiles, self.files)
-        self.chapters = self._chapters()
+        studied = self._studied()
+        first = self.archive is not None and self.archive.has_first_measures
+        ranked = [] if first else studied
+        self.leaderboard = LeaderboardJobs(field, self.synthetic, self.slides, ranked, self.archive)
+        self.chapters = self._chapters(studied, first)
         self.report = ReportJobs(settings, self.chapters, self.root, self.archive)
         self.checks = CheckJobs(
             self.synthetic, self.cohorts, self.slides, self.clinical, self.stored
@@ -80,6 +90,8 @@ class Plan:
         """The outputs of a named target, under the results folder. It is an error to have none."""
         if name == "all":
             return [*self.report.target(), "index.html"]
+        if name == "leaderboard":
+            return list(dict.fromkeys([*self.report.target(name), "leaderboard.zip"]))
         if name in ("figures", "tables"):
             return [file for file in self.report.target() if file.startswith(f"{name}/")]
         if files := self.report.target(name):
@@ -107,7 +119,7 @@ class Plan:
         studies = [name for name in self.synthetic.studies if is_new(f"{name}/summary.csv")]
         cohorts = [f"slides/{name}" for name in (self.slides.studied if self.slides else ())]
         cohorts = [f for f in cohorts if is_new(f"{f}/answer.csv") and is_new(f"{f}/summary.csv")]
-        if studies or cohorts:
+        if studies or cohorts or is_new("tables/leaderboard.md"):
             from bagbench.studies import final_scores  # planning does without pandas
 
         for name in studies:
@@ -118,23 +130,25 @@ class Plan:
             level = self.settings.slides.bootstrap.level
             has_baselines = is_new(f"{folder}/baselines.csv")
             yield f"{folder}\n{final_scores.cohort_scores(root / folder, level, has_baselines)}"
+        if is_new("tables/leaderboard.md"):
+            yield f"leaderboard\n{final_scores.standings(root / 'tables/leaderboard.md')}"
         if is_new("index.html"):
             yield f"The results are in {(root / 'index.html').resolve()}"
 
-    def _chapters(self) -> list[Chapter]:
+    def _studied(self) -> list[Cohort]:
+        found = self.cohorts.available if self.cohorts else {}
+        files = self.archive.files if self.archive else {}
+        stored = [name for name in found if f"slides/{name}/facts.json" in files]
+        return [found[name] for name in (self.slides.studied if self.slides else stored)]
+
+    def _chapters(self, studied: list[Cohort], first: bool) -> list[Chapter]:
+        """`first` says that the slide measures are in format 1."""
         studies, cohorts, archive = self.synthetic.studies, self.cohorts, self.archive
         chapters = [shifted_mean.chapter(studies["synthetic"])] if "synthetic" in studies else []
         chapters += gap.assumption_chapters(self.synthetic.assumptions)
         chapters += findings.chapters(studies)
         summed_up, own = [], []
         if cohorts and cohorts.available:
-            stored = [
-                n
-                for n in cohorts.available
-                if archive and f"slides/{n}/facts.json" in archive.files
-            ]
-            studied = [cohorts[name] for name in (self.slides.studied if self.slides else stored)]
-            first = archive is not None and archive.has_first_measures
             if not first:
                 pairs = self.predict.scored if self.predict else archive.scored if archive else []
                 files = archive.files if archive else None
@@ -151,10 +165,9 @@ class Plan:
             names = "model.zip", "review.html"
             handed = [f"slides/{cohort}/{name}" for cohort in self.slides.studied for name in names]
             chapters.append(Chapter("To hand over", ("slides",), files=handed))
-        whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
-        chapters[place:place] = leaderboard.chapters(*whole)
-        chapters = summary.chapters(*whole) + own + chapters
+        chapters[place:place] = self.leaderboard.chapters() + leaderboard.gaps(studies)
+        chapters = summary.chapters(studies, self.settings.slides, summed_up) + own + chapters
         if archive:
             return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
         return chapters

@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,11 @@ from bagbench.io.atomic import StrPath, atomic_path, write_bytes
 from bagbench.io.errors import InputError
 from bagbench.report.privacy import private_cohorts
 
-VERSION = 2  # has pseudonyms, and no paths or unused columns
+VERSIONS = {
+    "archive": 2,  # has pseudonyms, and no paths or unused columns
+    "leaderboard": 1,
+}
+SHIPPED = "results/leaderboard.zip"  # an installed package has it beside its Snakefile
 LARGEST_MEMBER = 2**30  # bytes, unpacked
 
 _MANIFEST = "manifest.json"
@@ -24,7 +28,7 @@ _MANIFEST = "manifest.json"
 _RESULTS = re.compile(
     r"(synthetic|(gap|blocks)/[^/]+)/([^/]+|predictions/.+)"
     r"|slides/[^/]+/(predicted/[^/]+/(scored/)?\w+\.(csv|json)|\w+\.(csv|json|parquet))"
-    r"|slides/comparisons\.csv|provenance\.json|texts/check\.txt"
+    r"|slides/comparisons\.csv|provenance\.json|texts/check\.txt|leaderboard/scores\.json"
     # These picture and count the slides themselves, so no stored number could redraw them.
     r"|figures/slide_checks_[^/]+|tables/(cohort_summary|slide_problems)\.\w+"
 )
@@ -49,18 +53,22 @@ def write_archive(
     if deleted := [name for name in names if not (root / name).is_file()]:
         raise InputError(f"{root / deleted[0]} has been deleted. Ask for it by its path first.")
     private = set() if keep_ids else private_cohorts(made["settings"])
-    export, digests = Export(root, made, private), {}
+    export = Export(root, made, private)
+    about = {"pseudonymous": sorted(private), "settings": export.provenance["settings"]}
+    write_zip(path, "archive", export.members(sorted(names)), **about, own_models=own_models)
+
+
+def write_zip(path: StrPath, kind: str, members: Iterable[tuple[str, bytes]], **about: Any) -> None:
+    digests = {}
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
 
         def add(name: str, content: bytes) -> None:
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)  # undated
 
-        for name, content in export.members(sorted(names)):
+        for name, content in members:
             add(name, content)
             digests[name] = hashlib.sha256(content).hexdigest()
-        manifest = {"format": "archive", "version": VERSION, "pseudonymous": sorted(private)}
-        manifest["settings"] = export.provenance["settings"]
-        manifest |= {"own_models": own_models, "files": digests}
+        manifest = {"format": kind, "version": VERSIONS[kind], **about, "files": digests}
         add(_MANIFEST, json.dumps(manifest, indent=1).encode())
 
 
@@ -76,25 +84,30 @@ class Archive:
     settings: dict[str, Any]
     own_models: dict[str, list[str]]
     files: dict[str, str]  # the SHA-256 of each, by its path under results/<name>/
+    kind: str = "archive"
 
     @classmethod
     def open(cls, path: StrPath) -> Self:
-        file = Path(path).expanduser()
+        file, package = Path(path).expanduser(), Path(__file__).parents[1]
+        if file == Path(SHIPPED):
+            homes = Path(), package / "workflow", package.parents[1]
+            file = next((home / file for home in homes if (home / file).exists()), file)
         with _reading(file) as archive:
             manifest = json.loads(_member(archive, _MANIFEST))
-            if manifest["format"] != "archive":
+            if (kind := manifest["format"]) not in VERSIONS:
                 raise ValueError("its manifest is of another format")
-            if manifest["version"] > VERSION:
+            if manifest["version"] > VERSIONS[kind]:
                 raise InputError(
                     f"{file}: the archive is in format {manifest['version']}, and this bagbench "
-                    f"reads up to format {VERSION}. Upgrade bagbench."
+                    f"reads up to format {VERSIONS[kind]}. Upgrade bagbench."
                 )
             if odd := [name for name in manifest["files"] if not _PLAIN_PATH.fullmatch(name)]:
                 raise ValueError(f"it lists the path {odd[0]!r}")
             if manifest["version"] == 1:  # there was but one protocol
                 for cohort in (manifest["settings"].get("slides") or {}).get("cohorts", ()):
                     cohort["protocol"] = "published"
-            return cls(file, *(dict(manifest[key]) for key in ("settings", "own_models", "files")))
+            parts = (dict(manifest[key]) for key in ("settings", "own_models", "files"))
+            return cls(file, *parts, kind=kind)
 
     def inputs_for_redrawing(self) -> dict[str, str]:
         """The members to unpack, by where each goes."""
@@ -147,5 +160,5 @@ def _reading(path: Path) -> Iterator[zipfile.ZipFile]:
     except (zipfile.BadZipFile, zlib.error, OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path}: this is not a whole bagbench archive ({error}). Give the zip file as the "
-            "`export` target wrote it."
+            "`export` or `leaderboard` target wrote it."
         ) from error

@@ -64,6 +64,7 @@ class Job:
         file = Path(given.input.settings)
         told = json.loads(file.read_bytes())["settings"]
         self._name, self._fit = told["job"], told["fit"]
+        self.rivals: str | None = self._fit.get("rivals")  # a leaderboard's path
         self.settings = SimpleNamespace(**told["values"])
         self.root = file.parents[2 + self._name.count("/")]
         self._records = Records(self.root)

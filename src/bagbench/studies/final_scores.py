@@ -7,7 +7,7 @@ import pandas as pd
 
 from bagbench.config.registry import label_of
 from bagbench.io.csv import read_csv
-from bagbench.report.tables import with_interval
+from bagbench.report.tables import read_markdown, with_interval
 from bagbench.studies.own_cohort.results import Results
 from bagbench.studies.own_cohort.texts import answer_of
 
@@ -40,6 +40,10 @@ def cohort_scores(folder: Path, level: float, has_baselines: bool) -> str:
     return "\n\n".join(
         [table, *(indent(fill(text, 98), "  ") for text in answer_of(results, level))]
     )
+
+
+def standings(table: Path) -> str:
+    return _text(read_markdown(table).loc[:, :"Sets"])
 
 
 def _text(table: pd.DataFrame) -> str:

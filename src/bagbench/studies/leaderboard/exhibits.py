@@ -1,87 +1,81 @@
-"""Which sets of a run are on the leaderboard, and its exhibits."""
+"""The leaderboard's exhibits: the ranks over all sets, and each generator's gaps to Bayes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bagbench.config.cohorts import Cohort
 from bagbench.config.process import Process
-from bagbench.config.registry import entry
-from bagbench.config.slides import Slides
 from bagbench.report.exhibit import Chapter, Exhibit
+from bagbench.studies.leaderboard.sets import SCORES, Sets
 from bagbench.studies.shifted_mean.design import SyntheticPlan, describe
 from bagbench.studies.shifted_mean.exhibits import budget_note, marks
 
-Runs = Mapping[str, list[dict[str, Any]]]  # by their study's folder
-
 WITHIN = 0.01  # of the Bayes AUROC, for a model to count as having reached it
-_SHORTFALL = (
-    "A shortfall is the score of the best other model that sees bag labels alone, minus this "
-    "model's, so it is negative for the leader."
+_ABOUT = (
+    "A set is a labelled cohort, or a generator at one training size. Cohorts that share bags or "
+    "files are one source, and so are a generator's sizes. A score is the mean over folds and "
+    "seeds, on the test bags, in the metric that ranks the task. Two models are compared only on "
+    "the sets and seeds that both ran. Ceilings know the process or the instances' labels, and do "
+    "not compete."
 )
-_RANK = (
-    "On each set, the ranks of the models that ran are spread evenly from 1 to M, the number of "
-    "competing models, and a model that did not run counts as M. So neither a small field nor "
-    "skipping a set improves a mean rank. Ties share their ranks, and a lone entrant gets the "
-    "middle."
+_WINS = (
+    "Wins is the share of its sets on which a model beats a rival, where each source counts once "
+    "and a tie counts half, as the mean over the rivals that it met."
+)
+_SHORTFALL = "A shortfall is the best rival's score minus the model's, so the leader's is negative."
+_PAIRS = "Each row's wins against the model with the column's number. Empty where they never met."
+_OF_SOURCE = (
+    " A source's shortfall is the mean over its sets that both models ran, whatever their metrics. "
+    "The ends of its interval are means too, which errs wide."
 )
 
 
-def chapters(
-    studies: Mapping[str, SyntheticPlan], slides: Slides | None, cohorts: Sequence[Cohort]
-) -> list[Chapter]:
-    """The ranks over all sets, and then each generator's gaps. `studies` are by their folders."""
-    runs = {folder: found for folder, plan in studies.items() if (found := _on_sweep(plan))}
-    return _over_all_sets(studies, runs, slides, cohorts) + _by_generator(studies, runs)
-
-
-def _over_all_sets(
-    studies: Mapping[str, SyntheticPlan],
-    runs: Runs,
-    slides: Slides | None,
-    cohorts: Sequence[Cohort],
-) -> list[Chapter]:
-    entered = {
-        folder: own
-        for folder, found in runs.items()
-        if (own := [run for run in found if _competes(run["model"]) and run["budget"] != "smoke"])
-    }
-    listed = {c.name: slides.of(c).models for c in cohorts if slides and not _is_control(c)}
-    kinds = {
-        cohort.name: "synthetic" if cohort.source == "demo" else "real"
-        for cohort in cohorts
-        if any(map(_competes, listed.get(cohort.name, ())))
-    }
-    sweeps = [_sweep(f, studies[f], {run["n"] for run in own}) for f, own in entered.items()]
-    models = {run["model"] for own in entered.values() for run in own}
-    models |= {model for name in kinds for model in listed[name]}
-    if len(kinds) + sum(len(s["n"]) for s in sweeps) < 2 or sum(map(_competes, models)) < 2:
+def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
+    """Unless the config asks for it, a leaderboard needs two sets and two competing models."""
+    models = {m for s in sets.values() for m, known in s["models"].items() if known["competes"]}
+    if not sets or not (is_asked or min(len(sets), len(models)) > 1):
         return []
-
-    inputs = _in_each(entered, "scores.csv", "draws.parquet")
-    inputs |= _in_each(
-        [f"slides/{n}" for n in kinds], "facts.json", "summary.csv", "differences.csv"
+    levels = sorted({about["level"] for about in sets.values()})
+    interval = f"paired {' or '.join(f'{100 * level:g}%' for level in levels)} interval"
+    brackets = (
+        f"{_SHORTFALL} Brackets hold the {interval} from resamples of the test bags or patients. "
+        "It does not cover the randomness of training, or that the rival was picked by its test "
+        "score."
     )
-    models |= {run["model"] for folder in entered for run in studies[folder].runs}
-    ceilings = sorted(model for model in models if not _competes(model))
-    arguments = {"sweeps": sweeps, "cohorts": list(kinds.items()), "ceilings": ceilings}
-    levels = {s["level"] for s in sweeps} | {slides.bootstrap.level for _ in kinds if slides}
-    note = budget_note([run for own in entered.values() for run in own])
-    exhibits = _exhibits(inputs, arguments, sorted(levels), note)
-    target = "all" if sweeps and kinds else "synthetic" if sweeps else "slides"
-    about = (
-        "A set is a labelled cohort, or a generator at one training size. Its score is the mean "
-        "over folds and seeds, on the test bags, in the metric that ranks its task. Ceilings know "
-        "the process or the instances' labels, and do not compete. Smoke runs are left out."
-    )
-    return [Chapter("One leaderboard", (target,), [about, *filter(None, [note])], exhibits)]
+    note = f"Bold: the {interval} excludes 0. Dash: not run. The metric is AUROC unless named."
+    bold = f"{_WINS} {note} {_SHORTFALL}"
+    listing = {  # by stem: the title, the caption and the function
+        "tables/leaderboard": (
+            "Standings: each model over all sets",
+            f"{_WINS} {brackets}",
+            "models",
+        ),
+        "figures/leaderboard_sources": ("Shortfalls by source", bold + _OF_SOURCE, "draw_sources"),
+        "figures/leaderboard": ("Shortfalls by set", bold, "draw_sets"),
+        "tables/leaderboard_pairs": ("Head to head", _PAIRS, "pairs"),
+        "tables/leaderboard_sources": ("Best rivals by source", brackets + _OF_SOURCE, "sources"),
+        "tables/leaderboard_sets": ("Every score, shortfall and budget", brackets, "sets"),
+    }
+    exhibits = []
+    for stem, (title, caption, name) in listing.items():
+        module, inputs = stem.partition("/")[0], {"scores": SCORES}
+        given = {"note": note} if module == "figures" else {}
+        exhibits.append(
+            Exhibit(stem, title, caption, f"leaderboard.{module}.{name}", inputs, given)
+        )
+    of_slides = {about.get("folder", "").startswith("slides/") for about in sets.values()}
+    target = "all" if len(of_slides) > 1 else "slides" if True in of_slides else "synthetic"
+    notes, files = [_ABOUT, *remarks], [SCORES, "leaderboard.zip"]
+    return [Chapter("One leaderboard", (target, "leaderboard"), notes, exhibits, files)]
 
 
-def _by_generator(studies: Mapping[str, SyntheticPlan], runs: Runs) -> list[Chapter]:
+def gaps(studies: Mapping[str, SyntheticPlan]) -> list[Chapter]:
+    """`studies` are by their folders."""
+    runs = {folder: found for folder, plan in studies.items() if (found := _on_sweep(plan))}
     plain, notes, sweeps = dict(Process()), [], []
     for folder in runs:
         study = studies[folder].settings
-        sweeps.append(_sweep(folder, studies[folder], study.size_sweep.n))
+        sweeps.append(_sweep(folder, studies[folder]))
         changes = {key: value for key, value in study.data if value != plain[key]}
         notes.append(
             f"Generator '{sweeps[-1]['generator']}': "
@@ -105,24 +99,16 @@ def _by_generator(studies: Mapping[str, SyntheticPlan], runs: Runs) -> list[Chap
     return [Chapter("The gap to Bayes", ("synthetic",), notes, exhibits, files)] if runs else []
 
 
-def _competes(model: str) -> bool:
-    return model != "bayes" and entry(model).competes
-
-
-def _is_control(cohort: Cohort) -> bool:
-    return cohort.source == "pcam" and cohort.compose.shuffle_labels
-
-
 def _on_sweep(plan: SyntheticPlan) -> list[dict[str, Any]]:
     """The runs of trained models along the size sweep."""
     sweep, trained = plan.settings.size_sweep, (r for r in plan.runs if r["model"] != "bayes")
     return [run for run in trained if run["n"] in sweep.n and run["delta"] == sweep.delta]
 
 
-def _sweep(folder: str, plan: SyntheticPlan, sizes: Iterable[int]) -> dict[str, Any]:
+def _sweep(folder: str, plan: SyntheticPlan) -> dict[str, Any]:
     return {
         "generator": folder.removeprefix("gap/"),
-        "n": sorted(sizes),
+        "n": sorted(plan.settings.size_sweep.n),
         "delta": plan.settings.size_sweep.delta,
         "level": plan.settings.bootstrap.level,
     }
@@ -131,46 +117,6 @@ def _sweep(folder: str, plan: SyntheticPlan, sizes: Iterable[int]) -> dict[str, 
 def _in_each(folders: Collection[str], *files: str) -> dict[str, list[str]]:
     """Inputs that each folder has, named after their files."""
     return {file.partition(".")[0]: [f"{folder}/{file}" for folder in folders] for file in files}
-
-
-def _exhibits(
-    inputs: Mapping[str, list[str]], arguments: dict[str, Any], levels: Sequence[float], note: str
-) -> list[Exhibit]:
-    interval = f"paired {' or '.join(f'{100 * level:g}%' for level in levels)} interval"
-    brackets = (
-        f"Brackets hold the {interval} from resamples of the test bags or patients. It does not "
-        "cover the randomness of training, or that the other model was picked by its test score."
-    )
-    return [
-        Exhibit(
-            "tables/leaderboard",
-            "Standings: each model over all sets",
-            f"{_RANK} Where entered is the mean over a model's own sets alone: read it for a "
-            f"model that cannot run on every set. {_SHORTFALL} The worst is taken over all its "
-            f"sets, whatever their metrics. {brackets}",
-            "leaderboard.tables.models",
-            inputs,
-            arguments,
-        ),
-        Exhibit(
-            "figures/leaderboard",
-            "Shortfalls: each model against the best other, on each set",
-            f"{_SHORTFALL} It is bold if its {interval} excludes 0, and a dash marks a model that "
-            f"did not run. Real sets come first, and the metric is AUROC unless named. {_RANK} "
-            "Where entered leaves out the sets on which a model did not run.",
-            "leaderboard.figures.draw_grid",
-            inputs,
-            arguments | {"note": f"Bold: the {interval} excludes 0. Dash: not run. {note}".strip()},
-        ),
-        Exhibit(
-            "tables/leaderboard_sets",
-            "Sets: every score, rank and shortfall",
-            f"{_SHORTFALL} {brackets}",
-            "leaderboard.tables.sets",
-            inputs,
-            arguments,
-        ),
-    ]
 
 
 _ON_GENERATORS = [

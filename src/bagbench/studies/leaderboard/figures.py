@@ -1,7 +1,7 @@
 """The leaderboard's figures: the grid of shortfalls, and those with a panel per generator."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from bagbench.report.style import (
     look,
 )
 from bagbench.studies.leaderboard.exhibits import WITHIN
-from bagbench.studies.leaderboard.results import Board, standings
+from bagbench.studies.leaderboard.results import Board, Ranks
+from bagbench.studies.leaderboard.tables import wins_in
 
 Outputs = Sequence[StrPath]
 
@@ -42,27 +43,45 @@ _SIZE = 6.5  # points
 _GAP = 0.3  # cells, between groups of rows or columns
 
 
-def draw_grid(outputs: Outputs, note: str, **sources: Any) -> None:
-    numbers = Board(**sources).entries()
-    models, sets = standings(numbers), numbers.drop_duplicates("set")
-    across, down = _places(models, "model", "competes"), _places(sets, "set", "kind")
-    heads = {"Mean rank": "mean_rank"}
-    if numbers["score"].isna().any():
-        heads["Where entered"] = "mean_rank_where_entered"
+def draw_sets(outputs: Outputs, note: str, scores: StrPath) -> None:
+    numbers = (ranks := Ranks(scores)).sets()
+    sets = numbers.drop_duplicates("set")[["source", "set", "metric"]].to_numpy()
+    names = [
+        ("" if name.startswith(source) else f"{source}: ")
+        + name
+        + ("" if metric == "AUROC" else f" ({metric})")
+        for source, name, metric in sets
+    ]
+    _draw_grid(outputs, note, numbers, ranks.standings(), "set", names)
+
+
+def draw_sources(outputs: Outputs, note: str, scores: StrPath) -> None:
+    numbers = (ranks := Ranks(scores)).sources()
+    _draw_grid(outputs, note, numbers, ranks.standings(), "source", numbers["source"].unique())
+
+
+def _draw_grid(
+    outputs: Outputs,
+    note: str,
+    numbers: pd.DataFrame,
+    models: pd.DataFrame,
+    by: str,
+    rows: Iterable[str],
+) -> None:
+    across, heads = _places(models, "model", "competes"), wins_in(models)
+    down = _places(numbers.drop_duplicates(by), by, "source" if by == "set" else "kind")
     above = [index - len(heads) - _GAP for index in range(len(heads))]
     top, bottom, right = above[0] - 0.5, max(down.values()) + 0.5, max(across.values()) + 0.5
-    labels = list(map(label_of, across))
-    metrics = zip(sets["set"], sets["metric"], strict=True)
-    names = [*heads, *(name if m == "AUROC" else f"{name} ({m})" for name, m in metrics)]
+    labels, names = list(models["label"]), [*heads, *rows]
     slant = 0.7 * _LETTER * max(map(len, labels))
     width = _WIDTH * (right + 0.5) + _LETTER * max(map(len, names)) + slant + 0.3
     height = _HEIGHT * (bottom - top) + slant + 0.6
     with drawing(outputs, numbers, height, max(width, 4.0), note) as figure:
         axes = figure.subplots()
-        cells = {(row["set"], row["model"]): row for row in numbers.to_dict("records")}
+        cells = {(row[by], row["model"]): row for row in numbers.to_dict("records")}
         for x, model in zip(across.values(), models.to_dict("records"), strict=True):
             for y, column in zip(above, heads.values(), strict=True):
-                _write(axes, x, y, f"{model[column]:.1f}" if model["competes"] else "")
+                _write(axes, x, y, f"{model[column]:.0%}" if pd.notna(model[column]) else "")
             for name, y in down.items():
                 _draw_cell(axes, x, y, cells.get((name, model["model"])))
         axes.set(xlim=(-0.5, right), ylim=(bottom, top), frame_on=False)
@@ -94,8 +113,7 @@ def _places(table: pd.DataFrame, name: str, group: str) -> dict[str, float]:
 
 def _draw_cell(axes: Axes, x: float, y: float, row: Mapping[Any, Any] | None) -> None:
     if row is None or pd.isna(row["shortfall"]):
-        is_absent = row is None or pd.isna(row["score"])
-        _write(axes, x, y, "–" if is_absent else "alone", color=NOTE_COLOUR)
+        _write(axes, x, y, "–" if row is None else "n/a", color=NOTE_COLOUR)
         return
     band = next(colour for limit, colour in _BANDS.values() if row["shortfall"] <= limit)
     colour = band if row["competes"] else _UNRANKED

@@ -1,73 +1,37 @@
-"""Every model on every set: its gap to Bayes, its rank, and its shortfall from the best other."""
+"""Every model on every set: its gap to Bayes, its wins, and its shortfall from its best rival."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import permutations
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bagbench.config.registry import POSITION
 from bagbench.io.atomic import StrPath
 from bagbench.io.csv import read_csv
 from bagbench.io.formats import read_frame
-from bagbench.report.facts import Facts
 from bagbench.scoring.bootstrap import percentile_interval
 from bagbench.studies.leaderboard.exhibits import WITHIN
-from bagbench.tasks import TWO_CLASSES, Task
 
 _POINT = ["generator", "model", "n"]
-KINDS = ("real", "synthetic")
-_COLUMNS = [
-    *("set", "kind", "metric", "model", "competes", "score", "rank", "entrants", "scaled_rank"),
-    *("best_other", "shortfall", "low", "high"),
-]
-_DIGITS = 12  # scores equal to this many decimals tie, whatever order they were summed in
-
-
-@dataclass(frozen=True)
-class Contest:
-    """The models on one set."""
-
-    name: str
-    kind: str
-    task: Task
-    scores: Mapping[str, float]  # by model, in the metric that ranks the task
-    leads: Mapping[tuple[str, str], tuple[float, float]]  # the interval of first minus second
-
-    def entrants(self, ceilings: Collection[str]) -> "pd.Series[float]":
-        """The scores of the models that compete, the best first."""
-        scores = {model: score for model, score in self.scores.items() if model not in ceilings}
-        ordered = pd.Series(scores, dtype=float).round(_DIGITS)
-        return ordered.sort_values(ascending=False, kind="stable")
-
-    def shortfall(self, model: str, other: str) -> dict[str, Any]:
-        """Few patients can skew the draws past the estimate, so the interval is widened to it."""
-        value = round(self.scores[other] - self.scores[model], _DIGITS)
-        low, high = self.leads[other, model]
-        ends = {"low": np.minimum(low, value), "high": np.maximum(high, value)}
-        return {"best_other": other, "shortfall": value, **ends}
+_ABOUT = ["kind", "source", "set", "metric"]
+_SHORTFALL = ["shortfall", "low", "high"]
 
 
 class Board:
-    """The stored results of a run's size sweeps and cohorts.
+    """The stored results of a run's size sweeps.
 
-    A sweep has a `generator`, its sizes `n`, a `delta` and a `level`. A cohort is its name and
-    kind. `files` has, for each table that is needed, a path for each sweep or for each cohort.
+    A sweep has a `generator`, its sizes `n`, a `delta` and a `level`. `files` has, for each table
+    that is needed, a path for each sweep.
     """
 
     def __init__(
-        self,
-        sweeps: Sequence[Mapping[str, Any]],
-        cohorts: Sequence[tuple[str, str]] = (),
-        ceilings: Collection[str] = (),
-        smoke: bool = True,
-        **files: Sequence[StrPath],
+        self, sweeps: Sequence[Mapping[str, Any]], smoke: bool = True, **files: Sequence[StrPath]
     ) -> None:
         self._sweeps = {sweep["generator"]: sweep for sweep in sweeps}
-        self._cohorts, self._ceilings, self._smoke, self._files = cohorts, ceilings, smoke, files
+        self._smoke, self._files = smoke, files
 
     def _read(self, table: str) -> pd.DataFrame:
         """The rows that lie on each sweep, with a column `generator`."""
@@ -98,10 +62,9 @@ class Board:
             for point, runs in self._read("draws").groupby(_POINT)
         }
 
-    def _lead(self, generator: str, n: int, first: str, second: str) -> tuple[float, float]:
-        """The paired interval of the first model's AUROC minus the second's."""
-        one, other = (0 if m == "bayes" else self._gaps[generator, m, n] for m in (first, second))
-        return percentile_interval(np.subtract(other, one), self._sweeps[generator]["level"])[1:]
+    def _interval(self, generator: str, model: str, n: int) -> tuple[float, float]:
+        draws = self._gaps[generator, model, n]
+        return percentile_interval(draws, self._sweeps[generator]["level"])[1:]
 
     def curves(self) -> pd.DataFrame:
         """A row per generator, model and size, with means over seeds and their spread, `sd`."""
@@ -116,7 +79,7 @@ class Board:
         bayes = means[means["model"] == "bayes"].groupby("generator")["test_auroc"].first()
         means.insert(3, "gap", means["generator"].map(bayes).astype(float) - means["test_auroc"])
         ends = [
-            (np.nan, np.nan) if model == "bayes" else self._lead(generator, n, "bayes", model)
+            (np.nan, np.nan) if model == "bayes" else self._interval(generator, model, n)
             for generator, model, n in means[_POINT].to_numpy()
         ]
         return means.join(pd.DataFrame(ends, columns=["low", "high"]))
@@ -150,81 +113,81 @@ class Board:
         """The rows of each model's largest size among the `scores`, with their budget."""
         return _at_largest(table.merge(self.scores[[*_POINT, "budget"]].drop_duplicates()))
 
-    def _contests(self) -> Iterator[Contest]:
-        paths = (self._files[table] for table in ("facts", "summary", "differences"))
-        for (name, kind), *files in zip(self._cohorts, *paths, strict=True):
-            yield _on_cohort(name, kind, *files)
-        for generator, sweep in self._sweeps.items():
-            for n in sweep["n"]:
-                here = self.scores["generator"].eq(generator) & self.scores["n"].eq(n)
-                runs = self.scores[here & self.scores["budget"].ne("smoke")]
-                aurocs = runs.groupby("model", sort=False)["test_auroc"].mean().dropna()
-                means = {str(model): mean for model, mean in aurocs.items()}
-                leads = {pair: self._lead(generator, n, *pair) for pair in permutations(means, 2)}
-                yield Contest(f"{generator}, N = {n}", "synthetic", TWO_CLASSES, means, leads)
 
-    def entries(self) -> pd.DataFrame:
-        """A row per set and model. One that competes has a row even where it has no score.
+class Ranks:
+    """`scores.json` as tables. All follow from pairs of models, so both always ran."""
 
-        `scaled_rank` spreads a set's ranks evenly over 1 to M, the number of competing models, so
-        that a set with few entrants gives no better ranks than one with many. An absent model gets
-        M, so that skipping a set never pays. A lone entrant gets the middle.
-        """
-        contests = sorted(self._contests(), key=lambda contest: KINDS.index(contest.kind))
-        entrants = [contest.entrants(self._ceilings) for contest in contests]
-        field = dict.fromkeys(model for scores in entrants for model in scores.index)
-        rows = []
-        for contest, scores in zip(contests, entrants, strict=True):
-            metric = contest.task.metrics[contest.task.primary].name
-            about = {"set": contest.name, "kind": contest.kind, "metric": metric}
-            ranks = scores.rank(ascending=False)
-            ceilings = [model for model in contest.scores if model in self._ceilings]
-            for model in dict.fromkeys([*ceilings, *scores.index, *field]):
-                row = {**about, "model": model, "competes": model in field, "entrants": len(scores)}
-                if model in contest.scores:
-                    row["score"] = contest.scores[model]
-                    if rivals := [rival for rival in scores.index if rival != model]:
-                        row |= contest.shortfall(model, rivals[0])
-                if model in ranks:
-                    behind = (ranks[model] - 1) / (len(ranks) - 1) if len(ranks) > 1 else 0.5
-                    row |= {"rank": ranks[model], "scaled_rank": 1 + behind * (len(field) - 1)}
-                elif model in field:
-                    row["scaled_rank"] = len(field)
-                rows.append(row)
-        return pd.DataFrame(rows, columns=_COLUMNS)
+    def __init__(self, scores: StrPath) -> None:
+        entries, pairs = [], []
+        for name, about in json.loads(Path(scores).read_bytes()).items():
+            models = about["models"]
+            for model, known in models.items():
+                row = {key: about.get(key, name) for key in _ABOUT} | {"model": model}
+                entries.append(row | known | {"seeds": len(known["seeds"])})
+                for other, (shortfall, *ends) in known["behind"].items():
+                    failed = int(np.isnan(known["score"])) - int(np.isnan(models[other]["score"]))
+                    won = (1 - np.sign(failed if np.isnan(shortfall) else shortfall)) / 2
+                    pairs.append([*row.values(), known["competes"], other, won, shortfall, *ends])
+        table = pd.DataFrame(entries).drop(columns=["behind", "of"])
+        self._entries = table.assign(place=pd.factorize(table["source"])[0])
+        columns = [*_ABOUT, "model", "competes", "best_other", "won", *_SHORTFALL]
+        numbers = dict.fromkeys(["won", *_SHORTFALL], float)
+        self._pairs = pd.DataFrame(pairs, columns=columns).astype(numbers | {"competes": bool})
+        self.labels: dict[str, str] = dict(table[["model", "label"]].to_numpy())
+
+    def pairs(self, kind: str | None = None) -> pd.DataFrame:
+        """A row per two competing models that met, with the `wins` of the first."""
+        rows = self._pairs.rename(columns={"best_other": "other"}).query("competes")
+        rows = rows[rows["kind"] == kind] if kind else rows
+        by_source = rows.groupby(["model", "other", "kind", "source"])["won"].mean()
+        return by_source.groupby(["model", "other"]).agg(wins="mean", sources="size").reset_index()
+
+    def sets(self) -> pd.DataFrame:
+        """A row per set and model that ran there. Its rank counts the rivals that beat it."""
+        lost = (1 - self._pairs["won"]).groupby([self._pairs["set"], self._pairs["model"]]).sum()
+        table = self._entries.join(lost.rename("rank"), on=["set", "model"])
+        table["rank"] = (1 + table["rank"].fillna(0)).where(table["competes"])
+        table["entrants"] = table.groupby("set")["competes"].transform("sum")
+        return _against_the_best(table, self._pairs.drop(columns="won"), "set")
+
+    def sources(self) -> pd.DataFrame:
+        """A row per source and model that ran there. Its best rival shared so many `sets`."""
+        keys = ["kind", "source", "model"]
+        pairs = self._pairs.groupby([*keys, "best_other"])
+        means = pairs[_SHORTFALL].mean().assign(sets=pairs.size()).reset_index()
+        table = self._entries.drop_duplicates(keys)[[*keys, "label", "competes", "place"]]
+        return _against_the_best(table, means, "source").astype({"sets": "Int64"})
+
+    def standings(self) -> pd.DataFrame:
+        """A row per model: the most wins first, and the ceilings last."""
+        sets = self.sets().sort_values("shortfall", ascending=False, kind="stable")
+        worst = sets.drop_duplicates("model").set_index("model")
+        table, own = worst[["label", "competes"]].copy(), sets.groupby("model")
+        for kind in (None, "real", "synthetic"):
+            wins = self.pairs(kind).groupby("model")["wins"].mean().round(12)
+            table[f"wins_{kind}" if kind else "wins"] = wins
+        table.insert(0, "rank", table["wins"].rank(method="min", ascending=False).astype("Int64"))
+        table["sources"], table["sets"] = own["source"].nunique(), own.size()
+        table["worst_shortfall"] = worst["shortfall"]
+        table["worst_set"] = worst["set"].where(worst["shortfall"].notna())
+        table = table.join(worst[["best_other", "low", "high"]])
+        table["seeds"] = own["seeds"].agg(
+            lambda n: " to ".join(map(str, sorted({*n.agg(["min", "max"])})))
+        )
+        table["budget"] = own["budget"].agg(lambda texts: "; ".join(sorted(set(texts))))
+        order, rising = ["competes", "rank", "worst_shortfall", "model"], [False, True, True, True]
+        return table.reset_index().sort_values(order, ascending=rising, ignore_index=True)
 
 
-def standings(table: pd.DataFrame) -> pd.DataFrame:
-    """A row per model of `entries`: the best mean rank first, and the ceilings last."""
-    rows = []
-    for model, own in table.groupby("model", sort=False):
-        entered = own.dropna(subset="score")
-        row = {"model": model, "competes": own["competes"].iloc[0], "sets": len(entered)}
-        for name, part in {"": own, **{f"_{k}": own[own["kind"] == k] for k in KINDS}}.items():
-            is_ranked = part["rank"].notna().any()
-            row[f"mean_rank{name}"] = part["scaled_rank"].mean() if is_ranked else np.nan
-        row["mean_rank_where_entered"] = entered["scaled_rank"].mean()
-        worst = own.sort_values("shortfall", ascending=False, kind="stable").iloc[0]
-        row["worst_shortfall"] = worst["shortfall"]
-        row["worst_set"] = worst["set"] if pd.notna(worst["shortfall"]) else None
-        rows.append(row | {key: worst[key] for key in ("best_other", "low", "high")})
-    order = ["competes", "mean_rank", "worst_shortfall", "model"]
-    return pd.DataFrame(rows).sort_values(
-        order, ascending=[False, True, True, True], ignore_index=True
+def _against_the_best(table: pd.DataFrame, pairs: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Real data comes first, a source's rows stay together, and ceilings lead each `by`."""
+    pairs = pairs.dropna(subset="shortfall").sort_values(
+        "shortfall", ascending=False, kind="stable"
     )
-
-
-def _on_cohort(
-    name: str, kind: str, facts: StrPath, summary: StrPath, differences: StrPath
-) -> Contest:
-    task = Facts.read(facts).task
-    means, pairs = (
-        table[table["metric"] == task.primary] for table in map(read_csv, (summary, differences))
-    )
-    means = means[means["model"] != POSITION].dropna(subset="mean")  # no rival, and no ceiling
-    scores = {row["model"]: row["mean"] for row in means.to_dict("records")}
-    leads = {(r["model"], r["other"]): (r["low"], r["high"]) for r in pairs.to_dict("records")}
-    return Contest(name, kind, task, scores, leads)
+    table = table.merge(pairs.drop_duplicates(["kind", by, "model"]), how="left")
+    table["within"] = pd.factorize(table[by])[0]
+    order = ["kind", "place", "within", "competes", "shortfall"]
+    return table.sort_values(order, ignore_index=True).drop(columns=["place", "within"])
 
 
 def _at_largest(table: pd.DataFrame) -> pd.DataFrame:

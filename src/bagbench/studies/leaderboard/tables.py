@@ -1,56 +1,55 @@
 """The leaderboard's tables. Each function gives the numbers, and their form for people."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from bagbench.config.registry import label_of
+from bagbench.io.atomic import StrPath
 from bagbench.report.tables import Table, with_interval
-from bagbench.studies.leaderboard.results import KINDS, Board, standings
+from bagbench.studies.leaderboard.results import Board, Ranks
 
 
-def models(**sources: Any) -> Table:
-    entries = Board(**sources).entries()
-    numbers, kinds = standings(entries), [kind for kind in KINDS if kind in set(entries["kind"])]
-    ranks = {
-        "Mean rank": "mean_rank",
-        **{kind.capitalize(): f"mean_rank_{kind}" for kind in kinds if len(kinds) > 1},
-        "Where entered": "mean_rank_where_entered",
-    }
-    rows = [
-        {
-            "Model": label_of(row["model"]),
-            "Sets": f"{row['sets']} of {entries['set'].nunique()}",
-            **{name: _mean_rank(row, column) for name, column in ranks.items()},
-            "Worst shortfall": with_interval(row, "worst_shortfall", "z.3f"),
-            "On": row["worst_set"],
-            "Against": _rival(row),
-        }
-        for row in numbers.to_dict("records")
-    ]
-    return numbers, pd.DataFrame(rows)
+def models(scores: StrPath) -> Table:
+    numbers = (ranks := Ranks(scores)).standings()
+    shown = {"Rank": _rank(numbers), "Model": numbers["label"]}
+    shown |= {name: _percent(numbers[column]) for name, column in wins_in(numbers).items()}
+    shown |= {"Sources": numbers["sources"], "Sets": numbers["sets"]}
+    shown |= _shortfall(numbers, ranks, "worst_shortfall") | {"On": numbers["worst_set"]}
+    return numbers, pd.DataFrame(shown | _budget(numbers))
 
 
-def sets(**sources: Any) -> Table:
-    numbers = Board(**sources).entries()
-    rows = [
-        {
-            "Set": row["set"],
-            "Metric": row["metric"],
-            "Model": label_of(row["model"]),
-            "Score": row["score"],
-            "Rank": _rank(row),
-            "Shortfall": with_interval(row, "shortfall", "z.3f"),
-            "Against": _rival(row),
-        }
-        for row in numbers.to_dict("records")
-    ]
-    return numbers, pd.DataFrame(rows)
+def wins_in(standings: pd.DataFrame) -> dict[str, str]:
+    """The columns of wins by their headings. Each kind has one only if there are both."""
+    kinds = {"Wins, real": "wins_real", "Wins, synthetic": "wins_synthetic"}
+    return {"Wins": "wins"} | (kinds if standings[[*kinds.values()]].count().all() else {})
 
 
-def gaps(**sources: Any) -> Table:
-    numbers = Board(**sources).gaps()
+def pairs(scores: StrPath) -> Table:
+    numbers, order = (ranks := Ranks(scores)).pairs(), ranks.standings().query("competes")["model"]
+    shown = {"Model": [f"{i}. {ranks.labels[model]}" for i, model in enumerate(order, start=1)]}
+    for place, other in enumerate(order, start=1):
+        wins = numbers[numbers["other"] == other].set_index("model")["wins"]
+        shown[str(place)] = list(_percent(wins.reindex(order)))
+    return numbers, pd.DataFrame(shown)
+
+
+def sources(scores: StrPath) -> Table:
+    numbers = (ranks := Ranks(scores)).sources()
+    names = numbers["label"].where(numbers["competes"], numbers["label"] + " (ceiling)")
+    shown = {"Source": numbers["source"], "Model": names, **_shortfall(numbers, ranks)}
+    return numbers, pd.DataFrame(shown | {"Sets": numbers["sets"]})
+
+
+def sets(scores: StrPath) -> Table:
+    numbers = (ranks := Ranks(scores)).sets()
+    shown = {"Set": numbers["set"], "Metric": numbers["metric"], "Rank": _rank(numbers)}
+    shown |= {"Model": numbers["label"], "Score": numbers["score"]}
+    return numbers, pd.DataFrame(shown | _shortfall(numbers, ranks) | _budget(numbers))
+
+
+def gaps(**stored: Any) -> Table:
+    numbers = Board(**stored).gaps()
     rows = numbers.to_dict("records")
     shown = _named(numbers)
     shown["AUROC"] = numbers["test_auroc"]
@@ -61,8 +60,8 @@ def gaps(**sources: Any) -> Table:
     return numbers, shown.assign(Budget=numbers["budget"].replace("smoke", "smoke run"))
 
 
-def localisation(**sources: Any) -> Table:
-    numbers = Board(**sources).localisation()
+def localisation(**stored: Any) -> Table:
+    numbers = Board(**stored).localisation()
     shown = _named(numbers)
     names = numbers["map"].str.replace("_", " ")
     shown["Map"] = names.where(numbers["model"] != "bayes", "exact posterior")
@@ -88,19 +87,21 @@ def _needed(row: dict[Any, Any]) -> str:
     return f"{'≤ ' if row['bags_needed'] == row['smallest_n'] else ''}{row['bags_needed']}"
 
 
-def _mean_rank(row: Mapping[Any, Any], column: str) -> str:
-    if not row["competes"]:
-        return "ceiling" if column == "mean_rank" else ""
-    return f"{row[column]:.2f}" if pd.notna(row[column]) else "absent"
+def _rank(numbers: pd.DataFrame) -> "pd.Series[str]":
+    ranks = numbers["rank"].astype(float).map("{:g}".format, na_action="ignore").astype(object)
+    return ranks.where(numbers["competes"], "ceiling")
 
 
-def _rank(row: Mapping[Any, Any]) -> str:
-    if not row["competes"]:
-        return "ceiling"
-    if pd.isna(row["score"]):
-        return "absent"
-    return f"{row['rank']:g} of {row['entrants']}"
+def _percent(shares: "pd.Series[float]") -> "pd.Series[str]":
+    return shares.map("{:.0%}".format, na_action="ignore")
 
 
-def _rival(row: Mapping[Any, Any]) -> str:
-    return "" if pd.isna(row["best_other"]) else label_of(row["best_other"])
+def _shortfall(numbers: pd.DataFrame, ranks: Ranks, column: str = "shortfall") -> dict[str, Any]:
+    texts = [with_interval(row, column, "z.3f") for row in numbers.to_dict("records")]
+    heading = column.replace("_", " ").capitalize()
+    return {heading: texts, "Against": numbers["best_other"].map(ranks.labels)}
+
+
+def _budget(numbers: pd.DataFrame) -> dict[str, Any]:
+    seeds = numbers["seeds"].astype(str).replace("0", "")
+    return {"Seeds": seeds, "Budget": numbers["budget"]}

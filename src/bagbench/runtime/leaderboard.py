@@ -1,0 +1,120 @@
+"""`leaderboard.zip`: each set's scores, fingerprint, splits and test predictions."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from bagbench.io.atomic import StrPath, write_text
+from bagbench.io.errors import InputError, refuse_all
+from bagbench.io.formats import read_frame
+from bagbench.io.names import encode
+from bagbench.report.words import listed
+from bagbench.runtime.archive import Archive, write_zip
+from bagbench.studies.leaderboard import fingerprints
+from bagbench.studies.leaderboard.sets import SCORES, Sets
+
+_FINGERPRINTS = "fingerprints.json"  # of the sets that have their predictions
+
+
+class Rivals:
+    """An archive's sets. Without a path there are none."""
+
+    def __init__(self, path: StrPath | None) -> None:
+        self.archive = Archive.open(path) if path else None
+        self.sets: Sets = {}
+        self.fingerprints: dict[str, dict[str, Any]] = {}
+        if self.archive and self.archive.kind != "leaderboard":
+            raise InputError(
+                f"{path} is a run's archive, which has no rivals. As `leaderboard.rivals`, give "
+                "the leaderboard.zip that lies beside it."
+            )
+        if self.archive:
+            contents = self.archive.read([SCORES, _FINGERPRINTS])
+            self.sets, self.fingerprints = map(json.loads, contents)
+
+    def arrays(self, name: str) -> dict[str, Any]:
+        if not (self.archive and name in self.fingerprints):
+            return {}
+        return safetensors.numpy.load(*self.archive.read([_member(name)]))
+
+    def only(self, kept: Mapping[str, Mapping[str, Any]]) -> Sets:
+        """The sets in `kept`, each with the `source` and the `models` that it has there."""
+        sets = {}
+        for name, about in kept.items():
+            known = {model: self.sets[name]["models"][model] for model in about["models"]}
+            for own in known.values():
+                own["behind"] = {m: lead for m, lead in own["behind"].items() if m in known}
+            sets[name] = self.sets[name] | dict(about) | {"models": known}
+        return sets
+
+    def require_same(self, sets: Mapping[str, Mapping[str, Any]]) -> None:
+        """Refuse each of our sets whose fingerprint, or that part of it, is not the rivals'."""
+        problems = [
+            f"'{name}' differs in: {listed(keys)}"
+            for name, ours in sets.items()
+            if (keys := fingerprints.differences(ours, self.fingerprints.get(name, ours)))
+        ]
+        refuse_all(
+            f"the rivals in {self.archive and self.archive.path} had other data, so no score would "
+            "compare. Use the files and settings that made it, or rename or remove these sets",
+            problems,
+        )
+
+
+def write_leaderboard(
+    outputs: Sequence[StrPath],
+    root: Path,
+    rivals: str | None,
+    sets: Sets,
+    kept: Mapping[str, Mapping[str, Any]],
+    private: Collection[str],
+) -> None:
+    """Write the scores of this run's `sets`, and the archive of those and the `kept` ones.
+
+    Rivals are scored again, on this run's labels and resamples. Of a `private` set, only the scores
+    are archived.
+    """
+    from bagbench.studies.leaderboard.contest import Contest  # planning does without pandas
+
+    old, contests = Rivals(rivals), {name: Contest.read(root, sets[name]) for name in sets}
+    ours = {
+        name: about["design"] | _of_data(root, about) | {"tested bags": contests[name].digest}
+        for name, about in sets.items()
+        if "design" in about  # a run that redraws has no bags
+    }
+    old.require_same(ours)
+    scores, arrays = old.only(kept), {name: old.arrays(name) for name in kept}
+    for name, about in sets.items():
+        contest = contests[name]
+        contest.outputs = arrays.get(name, {}) | contest.outputs
+        models = scores.get(name, {}).get("models", {}) | about["models"]
+        scores[name] = {key: about[key] for key in ("kind", "source", "level")}
+        scores[name]["metric"] = contest.task.metrics[contest.task.primary].name
+        scores[name]["models"] = contest.scored(models, about["draws"], about["level"])
+        arrays[name] = contest.outputs | {"splits": contest.parts}
+
+    public = {n: f for n, f in (old.fingerprints | ours).items() if n in scores.keys() - private}
+    members = {SCORES: json.dumps(scores).encode(), _FINGERPRINTS: json.dumps(public).encode()}
+    for name in public:
+        models = scores[name]["models"].items()
+        keys = ["splits", *(f"{m}/{seed}" for m, known in models for seed in known["seeds"] or [0])]
+        members[_member(name)] = safetensors.numpy.save({key: arrays[name][key] for key in keys})
+    write_text(outputs[0], json.dumps({name: scores[name] for name in sets or scores}))
+    about = {"settings": {"name": "leaderboard"}, "own_models": {}}  # for `redraw`
+    write_zip(outputs[1], "leaderboard", members.items(), **about)
+
+
+def _of_data(root: Path, about: Mapping[str, Any]) -> dict[str, Any]:
+    file = root / about["folder"] / about["data"]
+    if "runs" in about:
+        return fingerprints.of_bags([file])
+    slides = read_frame(file, "fold")[0].sort_values("slide_id")
+    return fingerprints.of_means(slides["size"].tolist(), np.stack(list(slides["mean"])))
+
+
+def _member(name: str) -> str:
+    return f"sets/set-{encode(name)}.safetensors"
