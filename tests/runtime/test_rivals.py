@@ -140,6 +140,14 @@ def test_a_rivals_name_cannot_pass_to_another_model():
         rank(config("e", "scan", generators=["two"]))
 
 
+def test_a_rival_that_is_not_trained_needs_no_code():
+    rewritten("leaderboard/scores.json", lambda s: s[ONE]["models"]["scan"].update(of="gone:Net"))
+    with pytest.raises(InputError, match="no module 'gone'"):
+        Plan(config("e", "gone:Net"))
+    plan = Plan(config("e", "gone:Net", board={"rivals": ZIP, "models": ["logistic"]}))
+    assert plan.synthetic.studies["gap/one"].settings.models == ["logistic"]
+
+
 def test_a_set_with_scores_alone_cannot_be_entered():
     rewritten("fingerprints.json", lambda sets: sets.pop(ONE))
     with pytest.raises(InputError, match=f"only the scores of '{ONE}'"):

@@ -2,13 +2,15 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bagbench.cohorts.splits import PARTS
 from bagbench.config.cohorts import Cohort
-from bagbench.config.registry import FLOOR
+from bagbench.config.own_source import base_names, describe_models
+from bagbench.config.registry import FLOOR, is_own
 from bagbench.config.root import Config
 from bagbench.config.synthetic import Replicates
 from bagbench.io.errors import InputError, refuse_all, suggest
@@ -27,6 +29,18 @@ from bagbench.studies.leaderboard.fingerprints import digest
 from bagbench.studies.shifted_mean.design import plan_studies
 
 _log = logging.getLogger(__name__)
+
+
+def excuse_rivals(values: Mapping[str, Any]) -> None:
+    """Let a config that trains other models list rivals whose code is not installed."""
+    with suppress(InputError, KeyError, TypeError):  # the check of the config tells those
+        board = values["leaderboard"]
+        stored = Rivals(board["rivals"]).sets.values() if board["models"] is not None else ()
+        for name in filter(is_own, {k["of"] for s in stored for k in s["models"].values()}):
+            try:
+                base_names(name, Path.cwd())
+            except InputError:
+                describe_models({name: []})
 
 
 class Field:

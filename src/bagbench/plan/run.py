@@ -16,7 +16,7 @@ from bagbench.plan.clinical import ClinicalJobs
 from bagbench.plan.cohorts import Cohorts, with_scans
 from bagbench.plan.devices import Devices
 from bagbench.plan.features import FeatureJobs
-from bagbench.plan.leaderboard import Field, LeaderboardJobs
+from bagbench.plan.leaderboard import Field, LeaderboardJobs, excuse_rivals
 from bagbench.plan.predict import PredictJobs
 from bagbench.plan.report import ReportJobs
 from bagbench.plan.slides import SlideJobs
@@ -43,6 +43,7 @@ class Plan:
     """With `redraw`, an archive stands in for every job that needs data or weights."""
 
     def __init__(self, values: Mapping[str, Any], files: Sequence[StrPath] = ()) -> None:
+        excuse_rivals(values)
         settings = check_config(values, files)
         self.archive = Archive.open(settings.redraw) if settings.redraw else None
         if self.archive:
