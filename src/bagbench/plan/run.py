@@ -166,9 +166,10 @@ class Plan:
             names = "model.zip", "review.html"
             handed = [f"slides/{cohort}/{name}" for cohort in self.slides.studied for name in names]
             chapters.append(Chapter("To hand over", ("slides",), files=handed))
+        whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
         chapters[place:place] = self.leaderboard.chapters() + leaderboard.gaps(studies)
-        chapters = summary.chapters(studies, self.settings.slides, summed_up) + own + chapters
+        chapters = summary.chapters(*whole) + own + chapters
         if archive:
             return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
         return chapters
