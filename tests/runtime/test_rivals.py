@@ -66,7 +66,7 @@ def test_an_entrant_gets_what_one_run_of_all_models_would_give():
     lead, low, high = ours["behind"]["scan"]
     assert lead == pytest.approx(auroc("scan", [0, 1]) - auroc("abmil_conv_pred", [0, 1]))
     assert low < lead < high < 0
-    assert ours["budget"] == "32 cells of 1,000 steps"
+    assert ours["budget"] == "32 cells of 1,000 epochs"
 
 
 def test_two_models_are_compared_on_the_seeds_that_both_have():

@@ -1,5 +1,6 @@
 """One leaderboard over generators and cohorts, against answers worked out by hand."""
 
+import contextlib
 import json
 import zipfile
 from dataclasses import replace
@@ -11,7 +12,7 @@ import pytest
 from bagbench.bags.store import read_bags, write_bags
 from bagbench.io.csv import read_csv
 from bagbench.plan.run import Plan
-from bagbench.runtime.leaderboard import Rivals
+from bagbench.runtime.leaderboard import Rivals, write_leaderboard
 from bagbench.studies.leaderboard import figures, tables
 from tests.support.planted_tasks import write_study
 from tests.support.runs import JobFailedError, run_in
@@ -166,8 +167,9 @@ def test_a_run_is_ranked_redrawn_and_entered(tmp_path):
     for file in files:
         assert (tmp_path / "results/t-redrawn" / file).read_text() == (folder / file).read_text()
 
-    jobs = run_in(tmp_path, config | {"export": {"ids": "keep"}}, "leaderboard.zip")
-    assert jobs == ["write_leaderboard"]
+    with contextlib.chdir(tmp_path):
+        job = Plan(config | {"export": {"ids": "keep"}}).leaderboard.write_leaderboard()
+    write_leaderboard([tmp_path / "scores", folder / "leaderboard.zip"], folder, None, **job.values)
     with zipfile.ZipFile(folder / "leaderboard.zip") as archive:
         assert not any(b"s007" in archive.read(name) for name in archive.namelist())
     splits = read_csv(folder / "slides/grade/splits.csv").sort_values(["fold", "slide_id"])

@@ -5,12 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.numpy
 
 from bagbench.io.atomic import StrPath, write_text
 from bagbench.io.errors import InputError, refuse_all
-from bagbench.io.formats import read_frame
 from bagbench.io.names import encode
 from bagbench.report.words import listed
 from bagbench.runtime.archive import Archive, write_zip
@@ -78,14 +76,11 @@ def write_leaderboard(
     Rivals are scored again, on this run's labels and resamples. Of a `private` set, only the scores
     are archived.
     """
-    from bagbench.studies.leaderboard.contest import Contest  # planning does without pandas
+    from bagbench.studies.leaderboard.contest import Contest  # planning does without SciPy
 
     old, contests = Rivals(rivals), {name: Contest.read(root, sets[name]) for name in sets}
-    ours = {
-        name: about["design"] | _of_data(root, about) | {"tested bags": contests[name].digest}
-        for name, about in sets.items()
-        if "design" in about  # a run that redraws has no bags
-    }
+    designed = {name: about for name, about in sets.items() if "design" in about}  # not in redraws
+    ours = {name: contests[name].fingerprint(root, about) for name, about in designed.items()}
     old.require_same(ours)
     scores, arrays = old.only(kept), {name: old.arrays(name) for name in kept}
     for name, about in sets.items():
@@ -106,14 +101,6 @@ def write_leaderboard(
     write_text(outputs[0], json.dumps({name: scores[name] for name in sets or scores}))
     about = {"settings": {"name": "leaderboard"}, "own_models": {}}  # for `redraw`
     write_zip(outputs[1], "leaderboard", members.items(), **about)
-
-
-def _of_data(root: Path, about: Mapping[str, Any]) -> dict[str, Any]:
-    file = root / about["folder"] / about["data"]
-    if "runs" in about:
-        return fingerprints.of_bags([file])
-    slides = read_frame(file, "fold")[0].sort_values("slide_id")
-    return fingerprints.of_means(slides["size"].tolist(), np.stack(list(slides["mean"])))
 
 
 def _member(name: str) -> str:

@@ -11,11 +11,12 @@ import pandas as pd
 
 from bagbench.cohorts.splits import PARTS
 from bagbench.io.csv import read_csv
+from bagbench.io.formats import read_frame
 from bagbench.report.facts import BAG_COLUMNS, Facts
 from bagbench.scoring.intervals import Estimate
 from bagbench.scoring.predictions import read_predictions
 from bagbench.scoring.resamples import Resamples, read_splits
-from bagbench.studies.leaderboard.fingerprints import digest
+from bagbench.studies.leaderboard.fingerprints import digest, of_bags, of_means
 from bagbench.studies.leaderboard.sets import shared_seeds
 from bagbench.tasks import TWO_CLASSES, Task
 from bagbench.tasks.base import Array
@@ -56,10 +57,15 @@ class Contest:
         }
         return cls(task, splits, tests[["fold", "case_id", *task.columns]], outputs)
 
-    @property
-    def digest(self) -> str:
-        """Of the bags that were tested in the end, once bad slides and duplicates were known."""
-        return digest([self.parts.tolist(), self.task.labels(self.tests).astype(float).tolist()])
+    def fingerprint(self, root: Path, about: Mapping[str, Any]) -> dict[str, Any]:
+        """The plan's part, the features, and what was tested once bad slides were known."""
+        file, labels = root / about["folder"] / about["data"], self.task.labels(self.tests)
+        tested = {"tested bags": digest([self.parts.tolist(), labels.astype(float).tolist()])}
+        if "runs" in about:
+            return {**about["design"], **tested, **of_bags([file])}
+        slides = read_frame(file, "fold")[0].sort_values("slide_id")
+        features = of_means(slides["size"].tolist(), np.stack(list(slides["mean"])))
+        return {**about["design"], **tested, **features}
 
     @property
     def parts(self) -> Array:

@@ -42,8 +42,8 @@ def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
         "It does not cover the randomness of training, or that the rival was picked by its test "
         "score."
     )
-    note = f"Bold: the {interval} excludes 0. Dash: not run. The metric is AUROC unless named."
-    bold = f"{_WINS} {note} {_SHORTFALL}"
+    note = f"{_SHORTFALL} Bold: the {interval} excludes 0. Dash: not run."
+    bold = f"{_WINS} {note}"
     listing = {  # by stem: the title, the caption and the function
         "tables/leaderboard": (
             "Standings: each model over all sets",
@@ -51,7 +51,7 @@ def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
             "models",
         ),
         "figures/leaderboard_sources": ("Shortfalls by source", bold + _OF_SOURCE, "draw_sources"),
-        "figures/leaderboard": ("Shortfalls by set", bold, "draw_sets"),
+        "figures/leaderboard": ("Shortfalls by set, in AUROC unless named", bold, "draw_sets"),
         "tables/leaderboard_pairs": ("Head to head", _PAIRS, "pairs"),
         "tables/leaderboard_sources": ("Best rivals by source", brackets + _OF_SOURCE, "sources"),
         "tables/leaderboard_sets": ("Every score, shortfall and budget", brackets, "sets"),

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bagbench.bags.store import read_bags
 from bagbench.io.atomic import StrPath
 from bagbench.tasks.base import Array
 
@@ -20,8 +21,6 @@ def digest(values: Any) -> str:
 
 
 def of_bags(files: Iterable[StrPath]) -> dict[str, Any]:
-    from bagbench.bags.store import read_bags  # planning does without Arrow
-
     sizes, means = [], []
     for bags in map(read_bags, files):
         sizes += bags.sizes.tolist()

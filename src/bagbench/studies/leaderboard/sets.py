@@ -31,8 +31,11 @@ def of_generators(studies: Mapping[str, SyntheticPlan], smoke: bool) -> Sets:
                 if not smoke and run.get("budget") == "smoke":
                     continue
                 if (model := run["model"]) not in models:
-                    effort = f"{run.get('steps', 0):,} steps"
-                    models[model] = _entry(model, study.training(model, point), study.seeds, effort)
+                    sgd = (training := study.training(model, point)).protocol
+                    effort = (
+                        f"{sgd.total_steps(n):,} steps" if sgd.steps else f"{sgd.epochs:,} epochs"
+                    )
+                    models[model] = _entry(model, training, study.seeds, effort)
                 file = "predictions/{model}/{dataset}.parquet".format_map(predictions_of(run))
                 runs[file] = [model, 0 if model == "bayes" else run["seed"]]
             about = {"kind": "synthetic", "source": source, "folder": folder, "runs": runs}
