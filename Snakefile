@@ -17,7 +17,6 @@ if not workflow.configfiles:
 
 include: "rules/common.smk"
 include: "rules/report.smk"
-include: "rules/leaderboard.smk"
 
 
 if plan.archive:
@@ -30,6 +29,11 @@ else:
     include: "rules/fit_synthetic.smk"
     include: "rules/score_synthetic.smk"
     include: "rules/archive.smk"
+
+
+if not plan.leaderboard.is_stored:
+
+    include: "rules/leaderboard.smk"
 
 
 if plan.slides:

@@ -31,22 +31,6 @@ rule describe_cohorts:
         "../scripts/write_paragraphs.py"
 
 
-rule write_provenance:
-    """Gather the records of the jobs behind every figure, table, score and heatmap."""
-    input:
-        results=each("<results>/{file}", exhibits.results),
-        settings=settings_file(exhibits.write_provenance),
-    output:
-        provenance="<results>/provenance.json",
-    log:
-        "<logs>/write_provenance.log",
-    localrule: True
-    conda:
-        ENV
-    script:
-        "../scripts/write_provenance.py"
-
-
 rule write_archive:
     """Pack the small results, with pseudonyms for slides and patients."""
     input:

@@ -4,7 +4,6 @@
 
 
 ruleorder: unpack_archive > answer_cohort
-ruleorder: unpack_archive > write_leaderboard
 
 
 rule unpack_archive:

@@ -115,6 +115,25 @@ rule write_config:
         "../scripts/write_config.py"
 
 
+# A run's archive brings its own, and a leaderboard's has none.
+if not plan.archive or plan.archive.kind == "leaderboard":
+
+    rule write_provenance:
+        """Gather the records of the jobs behind every figure, table, score and heatmap."""
+        input:
+            results=each("<results>/{file}", exhibits.results),
+            settings=settings_file(exhibits.write_provenance),
+        output:
+            provenance="<results>/provenance.json",
+        log:
+            "<logs>/write_provenance.log",
+        localrule: True
+        conda:
+            ENV
+        script:
+            "../scripts/write_provenance.py"
+
+
 rule write_index:
     """Put everything in figures/, tables/ and texts/ on one page."""
     input:

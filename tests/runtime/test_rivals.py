@@ -16,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 from bagbench.bags.store import labels_of
 from bagbench.config.process import Process
 from bagbench.io.errors import InputError
+from bagbench.plan.faults import all_faults
 from bagbench.plan.run import Plan
 from bagbench.runtime import archive
 from bagbench.runtime.leaderboard import Rivals
@@ -174,6 +175,7 @@ def test_an_installed_package_finds_the_shipped_archive(tmp_path, monkeypatch):
     plan = Plan({"redraw": "results/leaderboard.zip"})
     assert plan.root == "results/leaderboard-redrawn"
     assert "figures/leaderboard.png" in plan.target("all")
+    assert plan.leaderboard.is_stored  # so no rule asks for a set's files
 
 
 def test_the_entry_preset_trains_one_model_and_skips_absent_data():
@@ -188,6 +190,7 @@ def test_the_entry_preset_trains_one_model_and_skips_absent_data():
     assert {(run["model"], run["seed"]) for run in runs} == {("bayes", 0), ("mean_emb", 0)}
     assert len(plan.synthetic.studies) == len(values["gap"]["generators"])
     assert plan.slides is None
+    assert all_faults(InputError("A fault."), values) == "Error: A fault."
     assert "has no files here: lesion1_n100, " in plan.leaderboard.chapters()[0].notes[1]
 
 

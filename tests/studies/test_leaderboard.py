@@ -15,7 +15,7 @@ from bagbench.plan.run import Plan
 from bagbench.runtime.leaderboard import Rivals, write_leaderboard
 from bagbench.studies.leaderboard import figures, tables
 from tests.support.planted_tasks import write_study
-from tests.support.runs import JobFailedError, run_in
+from tests.support.runs import JobFailedError, due, run_in
 
 # By source and set. `a` wins three of the pool's four sets, and `b` all else where both ran.
 SCORES = {
@@ -185,6 +185,9 @@ def test_a_run_is_ranked_redrawn_and_entered(tmp_path):
     assert {job.split("/")[-3] for job in jobs if job.startswith("fit_")} == {"logistic"}
     entered = read_csv(tmp_path / "results/e" / files[1]).set_index(["set", "model"])
     pd.testing.assert_frame_equal(entered, found)
+
+    with contextlib.chdir(tmp_path):
+        assert "write_index" in due({"redraw": "results/e/leaderboard.zip"}, ["all"])
 
     bags = read_bags(tmp_path / "in/s007.parquet")
     write_bags(tmp_path / "in/s007.parquet", replace(bags, features=-bags.features))

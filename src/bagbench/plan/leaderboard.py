@@ -120,6 +120,7 @@ class LeaderboardJobs:
         """`cohorts` are those that are studied, and `archive` is what this run redraws."""
         self._field, self._synthetic, self._slides = field, synthetic, slides
         self._rivals, self._archive = field.rivals.only(field.kept), archive
+        self.is_stored = archive is not None and sets.SCORES in archive.files
         found = sets.of_generators(synthetic.studies, smoke=field.is_asked)
         found |= sets.of_cohorts(study, cohorts) if (study := field.settings.slides) else {}
         self._sets = {
@@ -127,7 +128,7 @@ class LeaderboardJobs:
         }
 
     def chapters(self) -> list[Chapter]:
-        if self._archive and sets.SCORES in self._archive.files:
+        if self._archive and self.is_stored:
             return exhibits.ranks(json.loads(*self._archive.read([sets.SCORES])), [], True)
         shown = self._sets or self._rivals
         return exhibits.ranks(shown, list(self._remarks()), self._field.is_asked)
