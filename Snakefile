@@ -31,6 +31,11 @@ else:
     include: "rules/archive.smk"
 
 
+if not plan.leaderboard.is_stored:
+
+    include: "rules/leaderboard.smk"
+
+
 if plan.slides:
 
     include: "rules/encode.smk"
@@ -76,6 +81,12 @@ rule predict:
     """Predictions for new slides."""
     input:
         target("predict"),
+
+
+rule leaderboard:
+    """The standings, and leaderboard.zip."""
+    input:
+        target("leaderboard"),
 
 
 rule figures:

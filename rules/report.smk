@@ -6,6 +6,7 @@
 #   Slides      list_splits, summarise_slides, list_predictions, answer_cohort, list_training,
 #               gather_learning_curve, score_posteriors, compare_cohorts, pick_example_slides,
 #               score_baselines, describe_patients, score_survival, score_outside
+#   Both        write_leaderboard
 #
 # One table reads other tables: the verdicts of several cohorts.
 
@@ -112,6 +113,25 @@ rule write_config:
         ENV
     script:
         "../scripts/write_config.py"
+
+
+# A run's archive brings its own, and a leaderboard's has none.
+if not plan.archive or plan.archive.kind == "leaderboard":
+
+    rule write_provenance:
+        """Gather the records of the jobs behind every figure, table, score and heatmap."""
+        input:
+            results=each("<results>/{file}", exhibits.results),
+            settings=settings_file(exhibits.write_provenance),
+        output:
+            provenance="<results>/provenance.json",
+        log:
+            "<logs>/write_provenance.log",
+        localrule: True
+        conda:
+            ENV
+        script:
+            "../scripts/write_provenance.py"
 
 
 rule write_index:
