@@ -22,7 +22,7 @@ from bagbench.metrics import auroc, nll
 from bagbench.models.auto.blend import FOUND, blend
 from bagbench.models.auto.model import Auto
 from bagbench.models.auto.objective import Objective
-from bagbench.models.auto.pooling import Placements
+from bagbench.models.auto.pooling import Baseline, Shape, centre, deviations, peaks
 from bagbench.models.folds import assign_folds
 from bagbench.models.scan.raster import Raster
 from bagbench.scoring.inference import infer_bags
@@ -34,14 +34,20 @@ from tests.support.planted_lesions import planted, write_each
 
 CPU = torch.device("cpu")
 GRID = {"layout": "grid", "r": 2, "s_low": 5, "s_high": 7}
+LESION = "Found a signal. It lies in some of the instances of bags with the class 'positive'."
+COMPACT = f"{LESION} They form compact lesions."
 SIGNALS = {
-    "paper": ({}, 2, "a compact lesion of about 3 instances"),
-    "grid": (GRID | {"direction": "dense"}, 1.8, "a compact lesion of about 2 × 2 instances"),
-    "scattered": ({"lesion": "scattered"}, 2.5, "scattered instances"),
-    "diffuse": ({"lesion": "diffuse", "offset": 0.5}, 1.2, "a diffuse signal"),
+    "paper": ({}, 2, COMPACT),
+    "grid": (GRID | {"direction": "dense"}, 1.8, COMPACT),
+    "scattered": ({"lesion": "scattered"}, 2.5, f"{LESION} They are scattered."),
+    "diffuse": ({"lesion": "diffuse", "offset": 0.5}, 1.2, "Found a signal. It is diffuse"),
     "kinds": ({"kinds": 3, "direction": "dense"}, 2.5, "of more than one kind"),
-    "concepts": ({"kinds": 2, "rule": "co_occurrence"}, 3, "two kinds that occur together"),
-    "offsets": ({"offset": 2, "direction": "dense"}, 2.2, "a compact lesion"),
+    "concepts": (
+        {"kinds": 2, "rule": "co_occurrence"},
+        3,
+        "two kinds of instance that occur together",
+    ),
+    "offsets": ({"offset": 2, "direction": "dense"}, 2.2, COMPACT),
 }
 
 
@@ -111,7 +117,7 @@ def test_with_shuffled_labels_it_is_at_chance_and_says_that_it_found_nothing():
     for _ in range(8):
         model = fitted(*(replace(b, labels=generator.permutation(b.labels)) for b in parts))
         areas.append(auroc(test.labels, logits := bagbench.predict(model, test)))
-        if model.finding().startswith("Found nothing"):
+        if model.finding().startswith("No finding"):
             quiet += 1
             assert abs(nll(test.labels, logits) - np.log(2)) < 0.15
     assert quiet >= 7
@@ -123,8 +129,8 @@ def test_what_only_tells_patients_apart_is_no_finding():
     patients, generator = np.arange(96) // 6, np.random.default_rng(1)
     train.features[:] += np.repeat(generator.standard_normal((16, 16))[patients], train.sizes, 0)
     train = replace(train, labels=(patients % 2).astype(np.int8))
-    assert not fitted(train, val).finding().startswith("Found nothing")
-    assert fitted(train, val, groups=patients).finding().startswith("Found nothing")
+    assert not fitted(train, val).finding().startswith("No finding")
+    assert fitted(train, val, groups=patients).finding().startswith("No finding")
 
 
 def test_copies_of_a_patients_bag_add_no_evidence():
@@ -140,7 +146,7 @@ def test_copies_of_a_patients_bag_add_no_evidence():
 
 def test_a_fold_that_was_fitted_to_one_class_says_nothing():
     train, val = planted([12] * 30, shift=0), planted([12] * 4, seed=1, shift=0)
-    assert fitted(train, val, groups=train.labels).finding().startswith("Found nothing")
+    assert fitted(train, val, groups=train.labels).finding().startswith("No finding")
 
 
 def test_a_fit_that_looks_at_neighbours_refuses_bags_without_positions(paper):
@@ -175,7 +181,7 @@ def test_every_task_in_its_own_unit_and_from_a_file(kind, tmp_path):
     assert measure(test.labels, ours) > max(0.8, measure(test.labels, theirs) - 0.015)
     worse = task.validation_loss(test.labels, ours) - task.validation_loss(test.labels, theirs)
     assert worse < 0.05 * (test.labels.var() if kind == "regression" else 1)
-    assert not model.finding().startswith("Found nothing")
+    assert not model.finding().startswith("No finding")
 
 
 def test_a_class_map_marks_the_instances_of_its_class():
@@ -246,13 +252,15 @@ def test_peaks_are_those_of_every_placement_tried_in_turn(seed, rows, columns):
     present[0, 0] = present[-1, -1] = True
     field, (y, x) = generator.standard_normal((4, 5)) * present, present.nonzero()
     values, places = torch.tensor(field[y, x])[:, None], torch.tensor(np.stack([x, y], 1))
-    placements = Placements(Raster(Batch(values, torch.tensor([len(x)]), places)), (rows, columns))
+    placements = Raster(Batch(values, torch.tensor([len(x)]), places)).placements((rows, columns))
     corners = product(range(5 - rows), range(6 - columns))
     cuts = [np.s_[top : top + rows, left : left + columns] for top, left in corners]
     counts = np.array([present[cut].sum() for cut in cuts])
-    sums = np.array([3 * np.tanh(field[cut] / 3).sum() for cut in cuts]) / counts.clip(1) ** 0.5
+    sums = np.array([field[cut].sum() for cut in cuts]) / counts.clip(1) ** 0.5
     wanted = logsumexp(2 * sums, b=counts / counts.sum()) / 2
-    assert placements.peaks(placements.sums(values), 2).item() == pytest.approx(wanted, abs=1e-5)
+    assert peaks(placements, deviations(placements, values), 2).item() == pytest.approx(
+        wanted, abs=1e-5
+    )
 
 
 @given(st.integers(0, 10**6), st.integers(1, 4))
@@ -263,7 +271,9 @@ def test_the_surroundings_are_the_instances_within_reach_in_the_same_bag(seed, r
     near = (abs(places[:, None] - places).max(2) <= reach) & np.equal.outer(
         *[batch.owner.numpy()] * 2
     )
-    found = Raster(batch).means_around(batch.features, reach)
+    found = batch.features - centre(
+        Raster(batch), batch.features, Shape(1, 2 * reach - 1, Baseline.SURROUNDINGS)
+    )
     np.testing.assert_allclose(found, near @ values / near.sum(1, keepdims=True), atol=1e-9)
 
 

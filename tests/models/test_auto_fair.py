@@ -62,8 +62,8 @@ def test_swapped_classes_negate_the_logits_and_keep_the_map_on_the_lesion(settin
     np.testing.assert_array_equal(others["score"], maps["score"])
     assert auroc(test.labels, logits) > 0.95
     assert auroc(test.instance_labels, maps["score"]) > 0.95
-    assert models[0].finding().endswith("It lies in bags with the class 'positive'.")
-    assert models[1].finding().endswith("It lies in bags with the class 'negative'.")
+    assert "bags with the class 'positive'." in models[0].finding()
+    assert "bags with the class 'negative'." in models[1].finding()
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -88,7 +88,7 @@ def test_a_negated_number_negates_the_answers_and_keeps_the_map_on_the_lesion():
     np.testing.assert_array_equal(others["score"], maps["score"])
     assert np.abs(answers - test.labels).mean() < 3
     assert auroc(test.instance_labels, maps["score"]) > 0.9
-    assert models[1].finding().endswith("It lies in bags with a low answer.")
+    assert "bags with a low answer." in models[1].finding()
 
 
 def test_renumbered_classes_reorder_the_logits_and_the_maps():
@@ -128,7 +128,7 @@ def test_a_diffuse_signal_is_held_by_neither_class():
             np.corrcoef(logits, np.add.reduceat(maps["score"], test.starts) / test.sizes)[0, 1]
             > 0.8
         )
-        assert model.finding().endswith("score high speak for the class 'positive'.")
+        assert "It lies in" not in model.finding()
 
 
 def test_a_large_lesion_in_smooth_tissue_is_smoothed():
@@ -144,7 +144,7 @@ def test_where_each_class_has_a_lesion_the_map_shows_both():
     scores, owners = infer_bags(model, test, CPU)[1]["score"], np.repeat(test.labels, test.sizes)
     for label in (0, 1):
         assert auroc(test.instance_labels[owners == label], scores[owners == label]) > 0.8
-    assert "both kinds" in model.finding()
+    assert "'negative' and with the class 'positive'" in model.finding()
 
 
 @pytest.mark.parametrize("kind", [None, *tasks.TASKS])

@@ -125,7 +125,8 @@ def test_ratios_on_a_grid_with_holes_agree_with_brute_force(bags, rows, columns)
 
 def test_far_apart_tissue_needs_no_large_raster():
     positions = torch.tensor([[0, 0], [1, 0], [10**6, 10**6]])
-    assert Raster(Batch(torch.zeros(3, 1), torch.tensor([3]), positions)).area < 400
+    raster = Raster(Batch(torch.zeros(3, 1), torch.tensor([3]), positions))
+    assert raster.placements((2, 2)).counts.flatten().tolist() == [2, 1, 1]
 
 
 def test_streamed_slides_give_the_fit_of_loaded_ones(tmp_path):

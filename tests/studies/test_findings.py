@@ -73,7 +73,7 @@ def test_it_reaches_the_log_the_scores_and_the_page_as_text(folder):
     assert list(findings.str.count("Class '")) == [0, 0, 3, 3]
 
     page = (results / "index.html").read_text()
-    assert "finders:Loud, in 2 of 2 fits: =1+1 &lt;b&gt;bags&lt;/b&gt;: 20." in page
+    assert "finders:Loud: =1+1 &lt;b&gt;bags&lt;/b&gt;: 20. (2 of 2 fits.)" in page
     assert "Class &#39;I&#39;: =1+1" in page
     assert "<b>" not in page
     assert page.count("What the models found</h3>") == 1  # nothing was found of the age
@@ -85,17 +85,35 @@ def test_a_finding_that_is_no_text_is_refused(folder):
         bagbench.fit("finders:Wrong", bags, bags)
 
 
-def test_equal_findings_are_counted_together(tmp_path):
-    said = ["A.", "B.", "A.", None, "1", "NA", "E.", "F.", "G."]
-    fits = pd.DataFrame({"model": "scan", "n": range(1, 10), "delta": 2, "finding": said})
+@pytest.mark.parametrize(
+    ("said", "text"),
+    [
+        (
+            ["A. B. C.", "A. B. C.", "A. B. D.", "A. B.", "A."],
+            "A. (5 of 5 fits.) B. (4 of 5 fits.)",
+        ),
+        (["A. B.", "A. B.", "No."], "A. B. (2 of 3 fits.)"),
+        (["A. C.", "B. C.", "B. D."], "B. (2 of 3 fits.)"),
+        (
+            ["A.", "A.", "B.", "B."],
+            "Its 4 fits do not agree on a finding. scores.csv has each one's.",
+        ),
+        (["A.", "", ""], "Its 3 fits do not agree on a finding. scores.csv has each one's."),
+        (["NA"], "NA (Its one fit.)"),
+    ],
+)
+def test_a_cohort_has_one_finding_which_most_of_its_fits_share(said, text, tmp_path):
+    write_csv(tmp_path / "scores", pd.DataFrame({"model": "scan", "finding": said}))
+    assert grouped(tmp_path / "scores") == [f"Scan: {text}"]
+
+
+def test_a_synthetic_study_has_a_finding_for_each_size(tmp_path):
+    said = ["No.", "No.", "A.", "A.", "A.", "A."]
+    fits = pd.DataFrame({"model": "scan", "n": [1, 1, 2, 2, 3, 3], "delta": 2, "finding": said})
     write_csv(tmp_path / "scores", fits)
     assert grouped(tmp_path / "scores") == [
-        "Scan, in 2 of 9 fits (N = 1, 3): A.",
-        "Scan, in 1 of 9 fits (N = 9): G.",
-        "Scan, in 1 of 9 fits (N = 8): F.",
-        "Scan, in 1 of 9 fits (N = 7): E.",
-        "Scan, in 1 of 9 fits (N = 6): NA",
-        "Scan, in 2 of 9 fits, found something else. scores.csv has all.",
+        "Scan (N = 3; N = 2): A. (2 of 2 fits.)",
+        "Scan (N = 1): No. (2 of 2 fits.)",
     ]
     write_csv(tmp_path / "scores", fits.drop(columns="finding"))
     assert grouped(tmp_path / "scores") == []

@@ -203,7 +203,7 @@ MODELS: dict[str, Entry] = {
         absolute_scores=True,
         two_classes_only=True,
         needs_positive=True,
-        version=3,
+        version=4,
     ),
     "auto": Entry(
         "Auto",
@@ -212,7 +212,7 @@ MODELS: dict[str, Entry] = {
         fits_itself=True,
         absolute_scores=True,
         takes_task=True,
-        version=2,
+        version=3,
     ),
     "logistic": Entry(
         "Logistic",

@@ -6,15 +6,16 @@ a plain module is a stack of one.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from torch import Tensor, nn
 
 from bagbench.bags.batch import BagSource, Batch
 
 Level = Literal["pred", "emb"]  # pool the instances' logits, or pool their features
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,45 @@ class SelfFitting(nn.Module, ABC):
     def finding(self) -> str:
         """What the fit found, in one or two plain sentences that follow from the buffers."""
         return ""
+
+
+class Stages:
+    """What a long fit has worked out so far, as tensors and numbers in tuples and lists."""
+
+    def __init__(self) -> None:
+        self.changed: Callable[[], None] = lambda: None
+        self._results: dict[str, Any] = {}
+
+    def get(self, name: str, default: _Result) -> _Result:
+        result: _Result = self._results.get(name, default)
+        return result
+
+    def put(self, name: str, result: object) -> None:
+        self._results[name] = result
+        self.changed()
+
+    def once(self, name: str, compute: Callable[[], _Result]) -> _Result:
+        """`compute` must draw no random numbers, since a resumed fit skips it."""
+        if name not in self._results:
+            self.put(name, compute())
+        result: _Result = self._results[name]
+        return result
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._results
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._results = state
+
+
+class Resumable(SelfFitting):
+    """A model whose stopped fit starts again, and skips the `stages` that were saved."""
+
+    def fit(self, train: BagSource, val: BagSource) -> None:
+        self.fit_in_stages(train, val, Stages())
+
+    @abstractmethod
+    def fit_in_stages(self, train: BagSource, val: BagSource, stages: Stages) -> None: ...
 
 
 def run(model: nn.Module, batch: Batch) -> Output:

@@ -79,15 +79,13 @@ class Supervised(SelfFitting):
     def _evidence(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """(B,) each bag's log likelihood ratio, and (T, 2) each patch's own and its windows'."""
         own = ((batch.features - self.centre) @ self.weight + self.bias).double().cpu()
-        raster = Raster(batch)
-        table, ratios, covers = raster.table(own[:, None]), [], []
+        raster, ratios, covers = Raster(batch), [], []
         for side, share in enumerate(self.windows.tolist(), start=1):
             if share:
-                window = (side, side)
-                sums = raster.sums(table, window).squeeze(3) + np.log(share)
-                ratios.append((sums + raster.log_prior(window).squeeze(3)).logsumexp((1, 2)))
-                placed = raster.counts(window).squeeze(3) > 0
-                covers.append(raster.spread(sums.clamp(-600, 600).exp() * placed, window) / side**2)
+                placements = raster.placements((side, side))
+                sums = placements.sums(own[:, None]) + np.log(share)
+                ratios.append((sums + placements.log_prior).logsumexp((1, 2)))
+                covers.append(placements.spread(sums.clamp(-600, 600).exp())[:, 0] / side**2)
         around = torch.stack(covers).sum(0).log()
         return torch.stack(ratios).logsumexp(0), torch.stack([own, around], dim=1)
 
@@ -143,13 +141,13 @@ def _largest_square(bag: Batch, truth: NDArray[np.int8]) -> int:
     """The side of the largest window that is all tumour; in a sequence, its longest run."""
     if bag.positions is None:
         return 1
-    raster = Raster(bag)
-    table = raster.table(torch.from_numpy(truth == 1).double()[:, None])
+    raster, tumour = Raster(bag), torch.from_numpy(truth == 1).float()[:, None]
     height, width = int(raster.heights[0]), int(raster.widths[0])
     return max(
         side
         for side in range(1, min(_SIDES, max(height, width)) + 1)
-        if raster.sums(table, (side, side)).max() >= min(side, height) * min(side, width)
+        if raster.placements((side, side)).sums(tumour).max()
+        >= min(side, height) * min(side, width)
     )
 
 

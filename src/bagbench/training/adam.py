@@ -45,7 +45,7 @@ def fit(
     compares between cells. Every cell starts from the same weights and sees the same slides.
     """
     if entry(model.name).fits_itself:
-        return fit_directly(model, train, val, VAL_LOSS, seed, task)
+        return fit_directly(model, train, val, VAL_LOSS, seed, task, checkpoint)
     if len(cells) > 1:
         return FitResult.merge(
             [fit(model, train, val, [cell], settings, seed, task=task) for cell in cells]

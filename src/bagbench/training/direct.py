@@ -7,9 +7,10 @@ from bagbench.bags.store import labels_of
 from bagbench.config.registry import ModelSpec
 from bagbench.io.errors import InputError
 from bagbench.models.build import build
-from bagbench.models.interface import SelfFitting
+from bagbench.models.interface import Resumable, SelfFitting, Stages
 from bagbench.models.per_class import FittedCopies
 from bagbench.tasks import Task
+from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.faults import not_finite
 from bagbench.training.history import Criterion
 from bagbench.training.predict import validate
@@ -18,13 +19,26 @@ from bagbench.training.tracker import FitResult, Tracker
 
 
 def fit_directly(
-    spec: ModelSpec, train: BagSource, val: BagSource, criterion: Criterion, seed: int, task: Task
+    spec: ModelSpec,
+    train: BagSource,
+    val: BagSource,
+    criterion: Criterion,
+    seed: int,
+    task: Task,
+    checkpoint: Checkpoint | None = None,
 ) -> FitResult:
     """The result has one cell and one epoch, measured as the task measures validation bags."""
     with seeded(seed, train.device):
         model = build(spec, train.width, task=task).to(train.device)
         assert isinstance(model, SelfFitting)
-        model.fit(train, val)
+        if checkpoint and isinstance(model, Resumable):
+            stages = Stages()
+            with seeded(seed, train.device):  # it draws its random numbers again from the start
+                checkpoint.follow(train.device, stages)
+            stages.changed = checkpoint.save_if_due
+            model.fit_in_stages(train, val, stages)
+        else:
+            model.fit(train, val)
         tracker = Tracker(model, [{}], criterion)
         tracker.record(0, validate(model, in_order(val), labels_of(val), task))
     if tracker.all_diverged:

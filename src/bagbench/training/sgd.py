@@ -45,7 +45,7 @@ def fit(
     all if there are none. Every cell starts from the same weights and sees the same batches.
     """
     if entry(model.name).fits_itself:
-        return fit_directly(model, train, val, VAL_AUROC, seed, task)
+        return fit_directly(model, train, val, VAL_AUROC, seed, task, checkpoint)
     if len(cells) > 1 and not entry(model.name).stacks:
         return FitResult.merge(
             [fit(model, train, val, [cell], settings, seed, task=task) for cell in cells]

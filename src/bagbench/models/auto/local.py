@@ -11,72 +11,84 @@ from torch import Tensor
 from bagbench.bags.batch import Batch
 from bagbench.models.auto import pooling
 from bagbench.models.auto.fitted import Fitted
-from bagbench.models.auto.pooling import Baseline, Readout, Shape
-from bagbench.models.auto.search import Search
+from bagbench.models.auto.pooling import ANY_SIZE, SHARP, Baseline, Readout, Shape
+from bagbench.models.auto.search import find_directions
 from bagbench.models.auto.training_set import TrainingSet
-from bagbench.models.auto.whitening import spaces
+from bagbench.models.auto.whitening import Space
 from bagbench.models.scan.raster import Raster
 
 _SKEWED, _SURE = 0.5, 2.5  # the skewness, and its standard errors, from which a map is flipped
 
 
 class Local(Fitted):
-    shapes: Tensor  # (C, 4) the fields of `Shape`
+    shapes: Tensor  # (C, 3) the fields of `Shape`
+    grain: Tensor  # () the side of a window's cells, in grid steps
     sides: Tensor  # (S, O) which output each side of the labels raises or lowers
-    directions: Tensor  # (C, S, D, M)
+    directions: Tensor  # (C, S, D, M) along which the shape's sums have a deviation of 1
     flips: Tensor  # (C, S, D) -1 where a direction points away from its lesion, and otherwise 1
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.flips = torch.ones(())
-
-    def fit(self, data: TrainingSet) -> Tensor:
-        """(K + 1, C, S, D, M) the directions without each fold, and last those that are kept."""
+    def fit(self, data: TrainingSet, spaces: Sequence[Space]) -> tuple[Tensor, Tensor]:
+        """The directions and the flips of K + 1 fits: without each fold, and last those kept."""
         task, device = data.task, data.sample.device
         sides, kinds = torch.eye(task.outputs), pooling.KINDS if task.has_negatives else 1
         if task.outputs == 1:  # instances may raise it, or lower it
             sides = torch.cat([sides, -sides])
-        shapes, found = [], []
-        for space in spaces(data.sample, data.owners, data.resemblance > 0):
-            own = [
-                shape for each in space.baselines for shape in pooling.shapes(data.typical, each)
-            ]
-            shapes += own
-            found.append(Search(data, space, own, sides, kinds).run().flatten(3, 4))
-        fits = torch.cat(found).transpose(0, 1).contiguous().to(device)
-        self.shapes, self.sides = torch.tensor(shapes).to(device), sides.to(device)
-        self.directions = fits[-1].clone()
-        return fits
+        windows = [*data.windows, ANY_SIZE] if len(data.windows) > 1 else data.windows
+        baselines = [baseline for space in spaces for baseline in space.baselines]
+        self.shapes = torch.tensor([(*window, each) for each in baselines for window in windows])
+        self.grain, self.sides = torch.tensor(data.layout.grain), sides
+        found = find_directions(data, spaces, sides, kinds).to(device)
+        fits, flips = self._standardised(data, found)
+        self.directions, self.flips = fits[-1].clone(), flips[-1].clone()
+        return fits, flips
+
+    def _standardised(self, data: TrainingSet, found: Tensor) -> tuple[Tensor, Tensor]:
+        """Scale the (spaces, K + 1, S, D, M) directions for each shape, and find their flips.
+
+        The scale is measured in the bags on the other side, which hold no lesion.
+
+        Beside a strong lesion, ordinary instances stand out from their bag in the opposite
+        direction. A search can settle on that halo, which predicts well. It shows as a negative
+        skew of the scores in the bags that hold the lesion.
+        """
+        shapes, cells = self._shapes(), found.shape[1:-1]
+        within = [int(shape.baseline != Baseline.COHORT) for shape in shapes]
+        targets = (data.targets @ self.sides.T)[..., None]  # (N, K + 1, S, 1)
+        squares, skews = (
+            torch.zeros(len(targets), len(shapes), *cells),
+            torch.zeros(len(targets), *cells),
+        )
+        for rows, batch, raster in data.parts():
+            values = [(batch.features @ each.flatten(0, 2).T).cpu() for each in found]
+            for index, shape in enumerate(shapes):
+                if shape.window != ANY_SIZE:
+                    placements = raster.placements(shape.window)
+                    sums = pooling.deviations(
+                        placements, pooling.centre(raster, values[within[index]], shape)
+                    )
+                    squares[rows, index] = (
+                        placements.log_prior.exp().float().mT @ sums.square_()
+                    ).view(-1, *cells)
+            centred = pooling.centre(raster, values[-1], Shape(1, 1, Baseline.BAG))
+            skews[rows] = (
+                raster.means(centred**3) / raster.means(centred**2).clamp(min=1e-12) ** 1.5
+            ).view(-1, *cells)
+        others = F.normalize(targets.clamp(max=0).neg(), p=1, dim=0)
+        spreads = (others[:, None] * squares).sum(0).sqrt()  # (C, K + 1, S, D)
+        gains = torch.where(spreads > 1e-3, 1 / spreads, 0)
+        terms = targets * (skews - skews.mean(0))
+        excess = 2 * terms.sum(0) / targets.abs().sum(0)
+        flipped = (excess < -_SKEWED) & (F.normalize(terms, dim=0).sum(0) < -_SURE)
+        flips = torch.where(torch.stack([torch.zeros_like(flipped), flipped])[within], -1.0, 1.0)
+        fits = found[within] * gains[..., None].to(found)
+        return fits.transpose(0, 1).contiguous(), flips.transpose(0, 1)
 
     def forget_unused(self, shares: Tensor) -> None:
         """A search that found nothing may have settled on one bag, which must not be stored."""
         used = torch.zeros(self.directions.shape[:3])
-        for shape, side, start, stop in self._in_use(shares):
-            used[self._shapes().index(shape), side, start:stop] = 1
+        for index, side, start, stop in self._in_use(shares):
+            used[self._parts(index), side, start:stop] = 1
         self.directions = torch.where(used[..., None].to(self.directions) > 0, self.directions, 0)
-
-    def orient(self, data: TrainingSet, fits: Tensor) -> Tensor:
-        """Find the `flips`, and give the directions of all fits as a map needs them.
-
-        Beside a strong lesion, ordinary instances stand out from their bag or their surroundings
-        in the opposite direction. A search can settle on that halo, which predicts well. It shows
-        as a negative skew of the scores in the bags that hold the lesion.
-        """
-        targets = (data.targets() @ self.sides.cpu().T)[..., None]  # (N, K + 1, S, 1)
-        skews = torch.zeros(len(targets), *fits.shape[:-1])
-        centred = {c: s for c, s in enumerate(self._shapes()) if s.baseline != Baseline.COHORT}
-        for rows, batch in data.batches() if centred else ():
-            raster = Raster(batch)
-            for index, shape in centred.items():
-                values = (batch.features @ fits[:, index].flatten(0, 2).T).cpu()
-                own = pooling.skewness(raster, values, shape)
-                skews[rows, :, index] = own.unflatten(1, fits[:, index].shape[:3])
-        terms = targets[:, :, None] * (skews - skews.mean(0))
-        excess = 2 * terms.sum(0) / targets.abs().sum(0)[:, None]
-        flipped = (excess < -_SKEWED) & (F.normalize(terms, dim=0).sum(0) < -_SURE)
-        flips = torch.where(flipped, -1.0, 1.0).to(fits)
-        self.flips = flips[-1].clone()
-        return fits * flips[..., None]
 
     def project(
         self, batch: Batch, fits: Tensor | None = None, folds: Sequence[int] = ()
@@ -87,40 +99,68 @@ class Local(Fitted):
         else:
             bags = zip(batch.split(batch.features), folds, strict=True)
             values = torch.cat([bag @ fits[fold].flatten(0, 2).T for bag, fold in bags])
-        return values.cpu().double().view(len(values), *self.directions.shape[:3])
+        return values.cpu().view(len(values), *self.directions.shape[:3])
 
-    def forward(self, batch: Batch, values: Tensor) -> Tensor:
-        """(B, E, O), from what `project` gives."""
-        raster, sides = Raster(batch), self.sides.cpu()
-        pairs = zip(values.unbind(1), self._shapes(), strict=True)
-        peaks = torch.cat([pooling.read(raster, *pair) for pair in pairs], 1)  # (B, C × R, S)
-        return (peaks * sides.sum(1)).reshape(len(batch), -1, sides.shape[1])
+    def forward(self, raster: Raster, values: Tensor) -> Tensor:
+        """(B, E, O), from what `project` gives. A shape whose directions are forgotten gives 0."""
+        sides, shapes = self.sides.cpu(), self._shapes()
+        readouts, known = (
+            pooling.readouts(values.shape[3]),
+            self.directions.flatten(1).any(1).tolist(),
+        )
+        peaks = {
+            c: pooling.read(raster, values[:, c], shape)
+            for c, shape in enumerate(shapes)
+            if known[c]
+        }
+        outputs = values.new_zeros(len(raster.sizes), len(shapes), len(readouts), len(sides))
+        for index, (place, readout) in product(range(len(shapes)), enumerate(readouts)):
+            if parts := [peaks[part][place] for part in self._parts(index) if known[part]]:
+                best = (readout.sharpness * torch.stack(parts)).logsumexp(0) / readout.sharpness
+                outputs[:, index, place] = readout.across_kinds(best)
+        return (outputs * sides.sum(1)).reshape(len(outputs), -1, sides.shape[1])
 
     def experts(self) -> list[tuple[Shape, Readout, int]]:
         """The shape, the readout and the side of each. With many classes, one reads all sides."""
         sides = range(len(self.sides) // self.sides.shape[1])
         return list(product(self._shapes(), pooling.readouts(self.directions.shape[2]), sides))
 
-    def evidence(self, batch: Batch, values: Tensor, shares: Tensor) -> Tensor:
+    def evidence(self, raster: Raster, values: Tensor, shares: Tensor) -> Tensor:
         """(2, T, O) the instances' standard deviations towards each output, under (E,) shares.
 
-        The first are as the experts' windows pool them, and the second each instance's alone.
+        The first are as the experts' windows pool them, and the second are not even centred.
         """
-        raster, shapes, sides = Raster(batch), self._shapes(), self.sides.cpu().double()
+        shapes, sides = self._shapes(), self.sides.cpu().double()
+        maps: dict[int, Tensor] = {}
         total = sides.new_zeros(2, len(values), sides.shape[1])
-        for (shape, side, start, stop), share in self._in_use(shares).items():
-            own = pooling.centre(raster, values[:, shapes.index(shape), side, start:stop], shape)
-            maps = torch.stack([pooling.surroundings(raster, kind, shape) for kind in own.T])
-            total += share * torch.stack([maps.amax(0), own.amax(1)])[..., None] * sides[side]
+        for (index, side, start, stop), share in self._in_use(shares).items():
+            for part in set(parts := self._parts(index)) - maps.keys():
+                own = pooling.centre(raster, values[:, part].flatten(1).double(), shapes[part])
+                maps[part] = pooling.covering(raster, own, shapes[part].window).view_as(
+                    values[:, 0]
+                )
+            pooled = (SHARP * torch.stack([maps[part] for part in parts])).logsumexp(0) / SHARP
+            best = torch.stack([pooled, values[:, parts[0]]])[:, :, side, start:stop].amax(2)
+            total += share * best[..., None] * sides[side]
         return total
 
-    def _in_use(self, shares: Tensor) -> dict[tuple[Shape, int, int, int], float]:
+    def _in_use(self, shares: Tensor) -> dict[tuple[int, int, int, int], float]:
         """The (E,) shares, summed by the shape, the side, and the first and last directions."""
-        totals = defaultdict[tuple[Shape, int, int, int], float](float)
-        for (shape, readout, first), share in zip(self.experts(), shares.tolist(), strict=True):
-            for side in range(first, first + self.sides.shape[1]) if share else ():
-                totals[shape, side, readout.directions.start, readout.directions.stop] += share
+        totals, experts = defaultdict[tuple[int, int, int, int], float](float), self.experts()
+        for place in shares.nonzero().flatten().tolist():
+            index, (_, readout, first) = place * len(self.shapes) // len(experts), experts[place]
+            for side in range(first, first + self.sides.shape[1]):
+                totals[index, side, readout.directions.start, readout.directions.stop] += float(
+                    shares[place]
+                )
         return totals
+
+    def _parts(self, index: int) -> list[int]:
+        """The shapes that one reads: itself, or if it has any size, the others of its baseline."""
+        shapes = self._shapes()
+        if shapes[index].window != ANY_SIZE:
+            return [index]
+        return [c for c in range(index) if shapes[c].baseline == shapes[index].baseline]
 
     def _shapes(self) -> list[Shape]:
         return [Shape(*row) for row in self.shapes.tolist()]

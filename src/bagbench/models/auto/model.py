@@ -2,57 +2,70 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from bagbench.bags.batch import BagSource, Batch, in_order
 from bagbench.bags.store import labels_of
 from bagbench.io.errors import InputError
-from bagbench.models.auto import lesions, whole
-from bagbench.models.auto.blend import FOUND, blend
-from bagbench.models.auto.experts import SIGNS, Expert, describe, list_experts, priors
+from bagbench.models.auto import whole
+from bagbench.models.auto.blend import FOUND, Blend, blend
+from bagbench.models.auto.experts import SIGNS, Expert, list_experts, priors
+from bagbench.models.auto.finding import Claim, Tests, in_words, measure
 from bagbench.models.auto.fitted import Fitted
+from bagbench.models.auto.lesion import Lesion
 from bagbench.models.auto.local import Local
 from bagbench.models.auto.order import canonical_labels
-from bagbench.models.auto.training_set import Scaler, TrainingSet
+from bagbench.models.auto.pooling import around
+from bagbench.models.auto.training_set import Part, Scaler, TrainingSet
+from bagbench.models.auto.whitening import spaces
 from bagbench.models.findings import squashed
-from bagbench.models.interface import Output, SelfFitting
+from bagbench.models.interface import Output, Resumable, Stages
 from bagbench.models.per_class import by_class
 from bagbench.models.scan.model import Scan
+from bagbench.models.scan.raster import Raster
 from bagbench.tasks import Task
 
+_NEIGHBOUR_WEIGHT = 4.0  # relative to an instance's own, per unit of their correlation
+_MINOR = 0.02  # of the best expert's chance: a smaller one is not worth a map
 
-class Auto(Fitted, SelfFitting):
+
+class Auto(Fitted, Resumable):
     weights: Tensor  # (E,) of the experts in the order of `list_experts`
     bias: Tensor  # (O,)
     turn: Tensor  # (O, O) undoes `canonical_labels`: from the experts' outputs to the task's
-    shares: Tensor  # (E,)
+    shares: Tensor  # (E,) of the map
     evidence: Tensor  # () the log Bayes factor of some signal against none
-    holders: Tensor  # (2,) whether bags with low labels hold a lesion, and with high; or empty
-    typical: Tensor  # () the median training bag's size
-    resemblance: Tensor  # () neighbours' correlation, scaled by how compact the lesions are
+    claims: Tensor  # each a `Claim`
+    holders: Tensor  # whether a lesion lies in bags with low and with high labels, or of each class
+    resemblance: Tensor  # () neighbours' correlation if the map is to be smoothed, and otherwise 0
 
     def __init__(self, width: int, task: Task) -> None:
         super().__init__()
         self.task, self.scaler, self.whole, self.local = task, Scaler(), whole.Whole(), Local()
         self.scan, self.scan_down = (Scan(width) if task.has_negatives else None for _ in SIGNS)
-        self.turn = torch.eye(task.outputs, dtype=torch.float64)
+        self.lesion = Lesion()
 
     @torch.no_grad()
-    def fit(self, train: BagSource, val: BagSource) -> None:
+    def fit_in_stages(self, train: BagSource, val: BagSource, stages: Stages) -> None:
         """The validation bags are never read, so that they can rank this model against others."""
         labels, self.turn = canonical_labels(labels_of(train), self.task)
         task = self.task.fitted(labels)
-        data = TrainingSet(train, labels, task, self.scaler)
-        self.typical = torch.tensor(np.median(train.sizes))
-        held, fits = [self.whole.fit(data)], self.local.fit(data)
-        held.append(torch.cat([self.local(*pair) for pair in self._held_out(data, fits)]))
+        data = TrainingSet(train, labels, task, self.scaler, stages)
+        held, searched = [self.whole.fit(data)], spaces(data)
+        fits, flips = self.local.fit(data, searched)
+        read = (self.local(part.raster, values) for part, values in self._held_out(data, fits))
+        held.append(stages.once("read", lambda: torch.cat(list(read))))
         for scan, sign in self._scans():
-            holding = labels if sign > 0 else 1 - labels
-            held.append(sign * scan.fit_one_feature(train, holding)[:, None, None])
+            logits = torch.zeros(len(labels))
+            if len(searched) == 1:  # its likelihood allows no offsets, and no smooth tissue
+                logits = scan.fit_one_feature(train, labels if sign > 0 else 1 - labels)
+            held.append(sign * logits[:, None, None])
         outputs = torch.cat(held, 1).double()
         outputs[~data.tested] = outputs[data.tested].mean(0).nan_to_num()
         chances, families = priors(self._experts())
@@ -60,8 +73,10 @@ class Auto(Fitted, SelfFitting):
         zero, one = task.in_label_units(np.array([0.0, 1.0])).tolist()
         self.weights, self.bias = (one - zero) * found.weights, zero + (one - zero) * found.bias
         self.shares, self.evidence = found.shares, torch.tensor(found.evidence)
-        self.local.forget_unused(self._by_part(self.shares)[1])
-        self._fit_map(data, fits)
+        self.resemblance = torch.zeros(())
+        if found.evidence >= FOUND:
+            self._examine(data, fits * flips[..., None].to(fits), found)
+        self.local.forget_unused(self._by_part(self.shares + found.shares)[1])
         self.to(train.device)
 
     def forward(self, batch: Batch) -> Output:
@@ -71,70 +86,82 @@ class Auto(Fitted, SelfFitting):
                 "some, or fit it to bags without."
             )
         standard = replace(batch, features=self.scaler(batch.features))
-        values, to_task = self.local.project(standard), self.turn.cpu()
+        raster, values = Raster(batch, int(self.local.grain)), self.local.project(standard).double()
         scanned = [sign * scan(batch).logits.cpu()[:, None, None] for scan, sign in self._scans()]
-        outputs = torch.cat([self.whole(standard), self.local(standard, values), *scanned], 1)
-        logits = (self.weights.cpu() @ outputs.double() + self.bias.cpu()) @ to_task  # (B, O)
-        oriented = values * self.local.flips.cpu()
-        towards = self._deviations(batch, standard, oriented, self.shares.cpu())[0] @ to_task
-        towards = lesions.smoothed(batch, towards, float(self.resemblance))
-        low, high = self.holders.tolist() or (False, False)
-        if low:
-            towards = towards.abs() if high else -towards
+        outputs = torch.cat([self.whole(standard), self.local(raster, values), *scanned], 1)
+        logits = (self.weights.cpu() @ outputs.double() + self.bias.cpu()) @ self.turn.cpu()
+        part, oriented = Part(slice(None), standard, raster), values * self.local.flips.cpu()
+        maps = self._deviations(batch, part, oriented, self.shares.cpu()) @ self.turn.cpu()
+        scores = squashed(self._map(part, *maps)).squeeze(1).to(batch.features)
         # The logits stay double, for labels whose differences are small beside their size.
-        logits, scores = batch.to_device(logits.squeeze(1)), squashed(towards).squeeze(1)
-        return by_class(batch, logits, scores.to(batch.features), self.task)
+        return by_class(batch, batch.to_device(logits.squeeze(1)), scores, self.task)
 
     def finding(self) -> str:
-        if self.evidence >= FOUND:
-            experts, shares = self._experts(), self.shares.tolist()
-            if not len(self.holders):
-                return describe(experts, shares)
-            return f"{describe(experts, shares, diffuse=not self.holders.any())} {self._where()}"
-        nothing = "Found nothing that chance would not explain"
-        if self.weights.any():
-            return f"{nothing}. The answers follow a faint hint, and may be noise."
-        return f"{nothing}, so all bags get one answer, and the instance scores mean nothing."
-
-    def _where(self) -> str:
         ends = ["a low answer", "a high answer"]
         if self.task.has_classes:
             ends = [f"the class '{name}'" for name in self.task.names]
-        holding = [end for end, holds in zip(ends, self.holders.tolist(), strict=True) if holds]
-        if len(holding) == 2:
-            return "Either way, bags hold instances of their own, and both kinds score high."
-        if holding:
-            return f"It lies in bags with {holding[0]}."
-        return f"Instances that score high speak for {ends[1]}."
+        return in_words(self.claims.tolist(), list(compress(ends, self.holders.tolist())))
 
-    def _held_out(self, data: TrainingSet, fits: Tensor) -> Iterator[tuple[Batch, Tensor]]:
+    def _map(self, part: Part, pooled: Tensor, alone: Tensor) -> Tensor:
+        """(T, O) high in a lesion, or where there is none, towards each output."""
+        is_low = self.task.outputs == 1 and bool(self.holders[:1].any())
+        if len(self.lesion.windows):
+            return self.lesion.forward(part.raster, -alone[:, 0] if is_low else alone[:, 0])
+        if part.batch.positions is not None and self.resemblance:
+            (sums, counts), weight = around(part.batch, pooled), float(self.resemblance)
+            pooled = (pooled + _NEIGHBOUR_WEIGHT * weight * sums) / (
+                1 + _NEIGHBOUR_WEIGHT * weight * counts
+            )
+        if is_low:
+            return pooled.abs() if self.holders.all() else -pooled
+        return pooled
+
+    def _held_out(self, data: TrainingSet, fits: Tensor) -> Iterator[tuple[Part, Tensor]]:
         """Each batch, projected on directions that were fitted without its bags' folds."""
-        for rows, batch in data.batches():
-            yield batch, self.local.project(batch, fits, data.folds[rows].tolist())
+        for part in data.parts():
+            yield part, self.local.project(part.batch, fits, data.folds[part.rows].tolist())
 
-    def _fit_map(self, data: TrainingSet, fits: Tensor) -> None:
-        """Decide whether high or low scores mark the lesion, and how much to smooth them."""
-        fits = self.local.orient(data, fits)
-        self.resemblance = torch.tensor(data.resemblance)
-        if self.task.outputs > 1 and not data.resemblance:
-            return
-        signs, measured = torch.tensor([expert.sign for expert in self._experts()]), []
-        shares = [self.shares * (signs == sign) for sign in (-1, 0, 1)]
-        for raw, own in zip(in_order(data.bags), self._held_out(data, fits), strict=True):
-            maps = [self._deviations(raw, *own, each) for each in shares]
-            measured.append(lesions.tails(raw, *maps))
-        down, _, up = (float(each.sum()) for each in shares)
-        tails = lesions.Tails(torch.cat(measured), data.objective.residuals, down, up)
-        self.resemblance *= tails.compactness()
-        if self.task.outputs == 1:
-            self.holders = tails.holders() if self.turn > 0 else tails.holders().flip(0)
+    def _examine(self, data: TrainingSet, fits: Tensor, found: Blend) -> None:
+        """Test the claims on each side's own experts, and fit the map of any lesion."""
+        experts, sides, searchers = self._experts(), self.local.sides.cpu().double(), []
+        for side in range(len(sides) // self.task.outputs):
+            own = torch.tensor([expert.side == side for expert in experts]) & (found.gains > 0)
+            chances = found.merits.masked_fill(~own, -torch.inf).softmax(0).nan_to_num()
+            searchers.append(F.normalize(chances * (chances > _MINOR * chances.max()), p=1, dim=0))
+        whole_share = self.shares * torch.tensor([expert.side is None for expert in experts])
+        measured, scored = [], []
+        for raw, (part, values) in zip(
+            in_order(data.bags), self._held_out(data, fits), strict=True
+        ):
+            maps = torch.cat([self._deviations(raw, part, values, each) for each in searchers], 2)
+            measured.append(measure(raw, maps * sides.sum(1)))
+            plain = self._deviations(raw, part, values, whole_share)[1]
+            scores = (plain + (1 - whole_share.sum()) * maps[1]) * sides.sum(1)
+            scored.append((Raster(raw, data.layout.grain, remember=False), scores))
+        residuals = data.objective.residuals @ sides.T
+        tests = Tests(torch.cat(measured), residuals, data)
+        claims, holders = tests.claims(found.gains, [expert.family for expert in experts])
+        self.claims = torch.tensor(claims)
+        if self.task.outputs > 1:
+            self.holders = holders[self.turn.argmax(0)]
+        else:
+            self.holders = holders.flip(0) if self.turn > 0 else holders
+        compact = Claim.COMPACT in claims
+        if self.task.outputs == holders.sum() == 1 and (compact or not data.resemblance):
+            side = int(holders.byte().argmax())
+            self.shares = whole_share + (1 - whole_share.sum()) * searchers[side]
+            parts = [(raster, scores[:, side]) for raster, scores in scored]
+            windows = data.windows[:1] if Claim.SCATTERED in claims else data.windows
+            self.lesion.fit(parts, residuals[:, side] > 0, windows)
+        elif compact:
+            self.resemblance = torch.tensor(data.resemblance)
 
-    def _deviations(self, batch: Batch, standard: Batch, values: Tensor, shares: Tensor) -> Tensor:
+    def _deviations(self, batch: Batch, part: Part, values: Tensor, shares: Tensor) -> Tensor:
         """(2, T, O) how far each instance stands out towards each output: pooled, and alone."""
         of_whole, of_local, of_scans = self._by_part(shares)
-        total = self.local.evidence(standard, values, of_local)
+        total = self.local.evidence(part.raster, values, of_local)
         if of_whole.any():
-            total += self.whole.evidence(standard, of_whole)
+            total += self.whole.evidence(part.batch, of_whole)
         for (scan, sign), share in zip(self._scans(), of_scans, strict=True):
             if share:
                 total += sign * share * scan.deviations(batch)[..., None]
@@ -151,17 +178,24 @@ class Auto(Fitted, SelfFitting):
         return [(scan, sign) for scan, sign in zip(scans, SIGNS, strict=False) if scan]
 
     def _uses_positions(self) -> bool:
-        experts = zip(self._experts(), self.weights.tolist(), strict=True)
-        return any(weight and expert.needs_positions for expert, weight in experts)
+        used = compress(self._experts(), (self.weights.abs() + self.shares).tolist())
+        return len(self.lesion.windows) > 1 or any(expert.needs_positions for expert in used)
 
     def _experts(self) -> list[Expert]:
-        windows = [scan.window for scan, _ in self._scans()]
-        return list_experts(self.local.experts(), windows, float(self.typical))
+        return list_experts(self.local.experts(), [scan.window for scan, _ in self._scans()])
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
-        """Weights of format 2 lack these buffers, whose initial values have no effect."""
-        if f"{prefix}turn" not in state:
-            for name, value in self.state_dict().items():
-                if name.startswith(("turn", "holders", "local.flips", "scan_down.")):
-                    state[prefix + name] = value
+        """Weights of format 2 have a sharpness in each shape, and lack the later buffers."""
+        if state.pop(f"{prefix}typical", None) is not None:
+            later = {
+                "turn": torch.eye(self.task.outputs, dtype=torch.float64),
+                "claims": torch.tensor(
+                    [Claim.SIGNAL] if state[f"{prefix}evidence"] >= FOUND else []
+                ),
+                "local.flips": torch.ones(()),
+                "local.grain": torch.tensor(1),
+            }
+            for name, value in (self.state_dict() | later).items():
+                state.setdefault(prefix + name, value)
+            state[f"{prefix}local.shapes"] = state[f"{prefix}local.shapes"][:, [0, 1, 3]].long()
         super()._load_from_state_dict(state, prefix, *more)

@@ -18,6 +18,8 @@ class Objective:
 
     def __init__(self, task: Task, labels: Array, groups: Array | None = None) -> None:
         self._groups = groups
+        patients = len(labels) if groups is None else len(np.unique(groups))
+        self._ridge = _RIDGE * len(labels) / patients  # it weighs as much against each patient
         self._task, self._nats = task, 1.0
         self._targets = torch.tensor(task.targets(labels), dtype=torch.float64)
         level = torch.zeros(len(labels), task.outputs, dtype=torch.float64)
@@ -34,6 +36,7 @@ class Objective:
             )
         # The two are equal for a log-likelihood, and their ratio scales a squared error to one.
         self._nats = float(curvature[:, 0].sum() / self.residuals[:, 0].square().sum())
+        self.standard_error = float(self._nats * curvature[:, 0].sum()) ** -0.5  # of a slope
         self.chance = float(self(level + self.base))
 
     def __call__(self, outputs: Tensor) -> Tensor:
@@ -53,12 +56,11 @@ class Objective:
         )
         return slopes, self.chance - torch.stack([self(one) for one in scaled(slopes, biases)])
 
-    def design_effect(self, outputs: Tensor) -> float:
-        """By what factor a patient's correlated bags inflate the gain of (N, O) outputs."""
+    def design_effect(self, terms: Tensor) -> float:
+        """By what factor a patient's correlated bags inflate the variance of (N,) terms' sum."""
         if self._groups is None:
             return 1.0
-        scores = (self.residuals * outputs).sum(1).numpy()
-        scores = scores - scores.mean()
+        scores = (terms - terms.mean()).numpy()
         totals = np.bincount(np.unique(self._groups, return_inverse=True)[1], scores)
         return max(1.0, float(totals @ totals / (scores @ scores + 1e-300)))
 
@@ -69,7 +71,7 @@ class Objective:
             return self(torch.einsum("e,eno->no", weights, outputs) + bias)
 
         weights, bias = _minimise(
-            lambda w, b: total(w, b) + _RIDGE * w.sum().square(), len(outputs), self.base
+            lambda w, b: total(w, b) + self._ridge * w.sum().square(), len(outputs), self.base
         )
         return weights, bias, self.chance - float(total(weights, bias))
 

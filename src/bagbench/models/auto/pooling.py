@@ -3,14 +3,15 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
-from bagbench.models.scan.raster import Raster, Window
+from bagbench.bags.batch import Batch
+from bagbench.models.scan.raster import Layout, Placements, Raster, Window
 
 KINDS = 4  # directions in a set, where a bag may hold more than one thing
-CAP = 3.0  # standard deviations, at which an instance's evidence levels off in a search
-SHARP, _SOFT = 3.0, 1.0  # of a search: for the best placement, and for many instances at once
+CAP = 3.0  # standard deviations, at which an instance's evidence levels off in a search or a map
+SHARP = 3.0  # between the mean over placements, at 0, and the best placement
+ANY_SIZE: Window = (0, 0)  # stands for whichever of the other windows stands out in a bag
 _GRID_SIDES, _RUN_LENGTHS = (2, 3, 5, 9), (2, 3, 6, 12)
 
 
@@ -21,16 +22,15 @@ class Baseline(IntEnum):
 
 
 class Shape(NamedTuple):
-    """What a search looks for."""
+    """What an expert looks for."""
 
     rows: int
     columns: int
-    sharpness: float
     baseline: Baseline
 
     @property
     def window(self) -> Window:
-        return int(self.rows), int(self.columns)
+        return self.rows, self.columns
 
 
 class Readout(NamedTuple):
@@ -47,88 +47,81 @@ class Readout(NamedTuple):
         first = KINDS if self.kinds > 1 and not self.together else 0
         return slice(first, first + self.kinds)
 
+    def across_kinds(self, peaks: Tensor) -> Tensor:
+        """(..., kinds) to (...): a soft minimum or maximum."""
+        power = -self.sharpness if self.together else self.sharpness
+        return (power * peaks).logsumexp(-1) / power
 
-_CAPS = (2.0, 8.0)  # for the heavy tails of real features, and for light ones
-READOUTS = (
-    *(Readout(sharpness, cap) for sharpness in (1.0, 2.0, 4.0) for cap in _CAPS),
-    *(Readout(SHARP, cap, kinds) for kinds in (2, 3, 4) for cap in _CAPS),
-    *(Readout(SHARP, cap, 2, together=True) for cap in _CAPS),
+
+CAPS = (2.0, 8.0)  # for the heavy tails of real features, and for light ones
+_READOUTS = (
+    *(Readout(sharpness, cap) for sharpness in (1.0, 2.0, 4.0) for cap in CAPS),
+    *(Readout(SHARP, cap, kinds) for kinds in (2, 3, 4) for cap in CAPS),
+    *(Readout(SHARP, cap, 2, together=True) for cap in CAPS),
 )
 
 
-def shapes(typical: Raster | None, baseline: Baseline) -> list[Shape]:
-    """Single instances, and if bags have positions, windows up to half of a typical one."""
-    windows = []
-    if typical:
-        sizes = typical.heights, typical.widths, typical.owner.bincount()
-        height, width, count = (int(each.median()) for each in sizes)
-        sides = _GRID_SIDES if min(height, width) > 1 else _RUN_LENGTHS
-        windows = [(min(side, height), min(side, width)) for side in sides]
-        windows = [(r, c) for r, c in windows if 2 * r * c <= count]
-    return [Shape(1, 1, _SOFT, baseline), *(Shape(*w, SHARP, baseline) for w in [(1, 1), *windows])]
+def readouts(directions: int) -> list[Readout]:
+    return [readout for readout in _READOUTS if readout.directions.stop <= directions]
+
+
+def windows(layout: Layout) -> list[Window]:
+    """Single instances, and squares or runs of up to half of a typical bag."""
+    _, height, width = layout
+    sides = _GRID_SIDES if min(height, width) > 1 else _RUN_LENGTHS
+    cut = dict.fromkeys((min(side, height), min(side, width)) for side in sides)
+    return [
+        (1, 1),
+        *((rows, columns) for rows, columns in cut if 2 * rows * columns <= height * width),
+    ]
 
 
 def centre(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
     """(T, D) less the mean of what they must stand out from."""
     if shape.baseline == Baseline.COHORT:
         return values
-    if shape.baseline == Baseline.SURROUNDINGS:
-        return values - raster.means_around(values, max(shape.window) // 2 + 1)
-    sizes = raster.owner.bincount()[:, None]
-    sums = values.new_zeros(len(sizes), values.shape[1]).index_add(0, raster.owner, values)
-    return values - (sums / sizes)[raster.owner]
+    if shape.baseline == Baseline.BAG:
+        return values - raster.means(values)[raster.owner]
+    around = raster.surroundings(max(shape.window) // 2 + 1)
+    return values - (around.sums(values) / around.counts).squeeze(1)
 
 
-def skewness(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
-    """(T, D) to (B, D), once the values are centred as the shape has it."""
-    values, sizes = centre(raster, values, shape), raster.owner.bincount()[:, None]
-    zeros = values.new_zeros(len(sizes), values.shape[1])
-    squares, cubes = (zeros.index_add(0, raster.owner, values**power) / sizes for power in (2, 3))
-    return cubes / squares.clamp(min=1e-12) ** 1.5
+def capped(values: Tensor, cap: float = CAP) -> Tensor:
+    return cap * (values / cap).tanh()
 
 
-class Placements:
-    """Every placement of a window in a batch of bags. The fuller it is, the more it weighs."""
-
-    def __init__(self, raster: Raster, window: Window) -> None:
-        self._raster, self._window = raster, window
-        counts = raster.counts(window).flatten(1, 2).float()
-        self._norms = counts.clamp(min=1).rsqrt()
-        self.prior = counts / counts.sum(1, keepdim=True)  # (B, P, 1)
-
-    def sums(self, values: Tensor, cap: float = CAP) -> Tensor:
-        """(T, D) to (B, P, D): the capped values' sums, as large as one value if all are noise."""
-        table = self._raster.table(cap * (values / cap).tanh())
-        return self._raster.sums(table, self._window).flatten(1, 2) * self._norms
-
-    def peaks(self, sums: Tensor, sharpness: float) -> Tensor:
-        """(B, P, D) to (B, D): between the mean, for a sharpness near 0, and the maximum."""
-        return (sharpness * sums + self.prior.log()).logsumexp(1) / sharpness
+def deviations(placements: Placements, values: Tensor) -> Tensor:
+    """(T, D) to (B, P, D): the placements' sums, as large as one value if all are noise."""
+    return placements.sums(values).div_(placements.counts.clamp(min=1).sqrt().to(values))
 
 
-def read(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
-    """(T, S, D) values along D directions for each of S sides, to (B, readouts, S)."""
-    placements, (_, sides, count) = Placements(raster, shape.window), values.shape
+def peaks(placements: Placements, sums: Tensor, sharpness: float) -> Tensor:
+    """(B, P, D) to (B, D): a soft maximum."""
+    return (sharpness * sums + placements.log_prior.to(sums)).logsumexp(1) / sharpness
+
+
+def read(raster: Raster, values: Tensor, shape: Shape) -> list[Tensor]:
+    """(T, S, D) values along D directions for S sides, to each readout's (B, S, kinds) peaks."""
+    placements, (_, sides, count) = raster.placements(shape.window), values.shape
     values = centre(raster, values.flatten(1), shape)
-    sums = {cap: placements.sums(values, cap) for cap in _CAPS}
-    outputs = []
+    sums = {cap: deviations(placements, capped(values, cap)) for cap in CAPS}
+    found = []
     for readout in readouts(count):
         chosen = sums[readout.cap].unflatten(2, (sides, count))[..., readout.directions].flatten(2)
-        peaks = placements.peaks(chosen, readout.sharpness).unflatten(1, (sides, -1))
-        power = -readout.sharpness if readout.together else readout.sharpness
-        outputs.append((power * peaks).logsumexp(2) / power)
-    return torch.stack(outputs, 1)
+        found.append(peaks(placements, chosen, readout.sharpness).unflatten(1, (sides, -1)))
+    return found
 
 
-def readouts(directions: int) -> list[Readout]:
-    return [readout for readout in READOUTS if readout.directions.stop <= directions]
-
-
-def surroundings(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
-    """(T,) to (T,): a soft maximum of the window's placements over each instance."""
-    if shape.window == (1, 1):
+def covering(raster: Raster, values: Tensor, window: Window) -> Tensor:
+    """(T, D) to (T, D): a soft maximum of the window's placements over each instance."""
+    if window == (1, 1):
         return values
-    counts = raster.counts(shape.window).squeeze(3)
-    sums = raster.sums(raster.table(CAP * (values[:, None] / CAP).tanh()), shape.window).squeeze(3)
-    evidence = (SHARP * sums / counts.clamp(min=1).sqrt()).exp() * (counts > 0)
-    return raster.spread(evidence, shape.window).log() / SHARP
+    placements = raster.placements(window)
+    return placements.spread((SHARP * deviations(placements, capped(values))).exp()).log() / SHARP
+
+
+def around(batch: Batch, values: Tensor) -> tuple[Tensor, Tensor]:
+    """(T, D) the sums over each instance's eight neighbours, and (T, 1) their number."""
+    neighbours = batch.neighbours([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
+    present = (neighbours >= 0)[..., None].to(values)
+    return (values[neighbours] * present).sum(1), present.sum(1)

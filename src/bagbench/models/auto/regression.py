@@ -12,7 +12,7 @@ _PENALTIES = torch.logspace(-4, 1, 11)  # as shares of the design's total varian
 
 def ridge(design: Tensor, data: TrainingSet) -> Tensor:
     """(K + 1, P, O) ridge regressions, averaged over penalties by how well each predicts."""
-    design, targets = design.double(), data.targets().double()
+    design, targets = design.double(), data.targets.double()
     penalties = _PENALTIES[:, None] * design.square().mean(0).sum().clamp(min=1e-12)
     fits, held = [], design.new_zeros(len(penalties), *data.residuals.shape)
     for members, target in zip(data.members.T, targets.unbind(1), strict=True):
@@ -33,7 +33,7 @@ def ridge(design: Tensor, data: TrainingSet) -> Tensor:
 
 def sparse(design: Tensor, data: TrainingSet) -> Tensor:
     """(K + 1, P, O) each column's own effect, shrunk so that a few may stand out."""
-    targets = F.normalize(data.targets(), dim=0)
+    targets = F.normalize(data.targets, dim=0)
     scores = torch.einsum("np,nko->okp", design, targets)
     shrunk = torch.stack([torch.cat([shrink(row[None]) for row in rows]) for rows in scores])
     return F.normalize(shrunk.permute(1, 2, 0).flatten(1)).view(

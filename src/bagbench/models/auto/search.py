@@ -2,137 +2,180 @@
 
 Each pass finds where every bag peaks along the present direction. The next direction is the
 covariance of the features there with the labels, whitened. A bag's peaks are only sought along a
-direction that was estimated without that bag, so the search cannot lock on to its noise.
+direction that was estimated without that bag's part, so the search cannot lock on to its noise.
+Peaks are sought at L scales, and each counts as far as its peaks went with the labels last time.
 
-One pass serves all searches, whose axes are C shapes, K fits, S sides of the labels, and G sets
-of D directions. In the first set every direction sees every bag, so they find things that occur
+One pass serves all searches, whose axes are K fits, S sides of the labels, and G sets of D
+directions. In the first set every direction sees every bag, so they find things that occur
 together. In the second they compete for a bag, so they find kinds of which any one will do.
 """
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bagbench.bags.batch import Batch
-from bagbench.models.auto.pooling import SHARP, Placements, Shape, centre
-from bagbench.models.auto.training_set import TrainingSet
+from bagbench.models.auto import pooling
+from bagbench.models.auto.pooling import CAP, SHARP, Shape
+from bagbench.models.auto.starts import starts
+from bagbench.models.auto.training_set import Part, TrainingSet
 from bagbench.models.auto.whitening import Space
-from bagbench.models.scan.raster import Raster
 from bagbench.models.scan.sample import without_each
 from bagbench.models.scan.shrink import shrink_each
 
-_PASSES, _PARTS = 12, 8
+_PASSES, _PARTS = 12, 12
+_SOFT = 1.0  # the sharpness of the first scale, at which many instances count at once
+_GAUSSIAN = 2.5  # that of windows of independent features, whose noise has no long tail
 _CONTRAST = 2 / 3  # the weight of bags on the other side, so that what all bags hold cannot win
-_MEMORY = 0.2  # the last estimate's share in the next, which keeps the search from swinging
-_JITTER = 0.5  # of the further directions' starts
-_SCREENED = 512  # bags that are enough to find single features by
+_MEMORY = 0.6  # the last estimate's weight in the next, which keeps the search from swinging
+_INCUMBENT = 1.0  # nats by which a direction must beat the first to take its place
+_PAIRED = 0.5  # standard errors by which two directions together must beat each alone
 
 
-class Search:
+class _State(NamedTuple):
+    units: Tensor  # (parts + 1, K, S, G, D, M) whitened: without each part, and then with all
+    estimate: Tensor  # the same, before shrinking and scaling
+    spreads: Tensor  # (L, K, S, G, D) of each scale's sums, in the bags on the other side
+    shares: Tensor  # (L, K, S, G, D) of the scales
+
+
+def find_directions(
+    data: TrainingSet, spaces: Sequence[Space], sides: Tensor, kinds: int
+) -> Tensor:
+    """(spaces, K, S, G × D, M) directions over standardised features, the strongest first.
+
+    `sides` is (S, O): each row picks an output, and whether it is to rise or to fall.
+    """
+    targets, parts = data.targets @ sides.T, torch.randperm(len(data.targets)) % _PARTS
+    by_part = F.one_hot(parts, _PARTS).float()
+    moments = without_each(torch.einsum("np,nks,nm->pksm", by_part, targets, data.means))
+    states = []
+    for space in spaces:
+        units = starts(data, space, targets, _units(space, moments @ space.whitener), kinds)
+        ones = torch.ones(len(data.windows) + 1, *units.shape[1:-1])
+        states.append(_State(_apart(units), torch.zeros_like(units), ones, ones / len(ones)))
+    done, saved = data.stages.get("search", (0, states))
+    states = [_State(*state) for state in saved]
+    for count in range(done + 1, _PASSES + 1):
+        passes = [_Pass(data, targets, parts, *pair) for pair in zip(spaces, states, strict=True)]
+        for part in data.parts():
+            for each in passes:
+                each.add(part)
+        states = [each.finish() for each in passes]
+        data.stages.put("search", (count, list(map(tuple, states))))
+    found = [state.units[-1] @ space.whitener for space, state in zip(spaces, states, strict=True)]
+    return torch.stack(found).flatten(3, 4)
+
+
+class _Pass:
     def __init__(
-        self, data: TrainingSet, space: Space, shapes: Sequence[Shape], sides: Tensor, kinds: int
+        self, data: TrainingSet, targets: Tensor, parts: Tensor, space: Space, state: _State
     ) -> None:
-        """`sides` is (S, O): each row picks an output, and whether it is to rise or to fall."""
-        self._data, self._space, self._shapes, self._kinds = data, space, shapes, kinds
-        self._targets = data.targets() @ sides.T  # (N, K, S)
-        self._pulls = torch.where(self._targets > 0, self._targets, _CONTRAST * self._targets)
-        self._parts = torch.randperm(len(self._targets)) % _PARTS
+        """`targets` is (N, K, S), and `parts` has each bag's."""
+        self._data, self._parts, self._space, self._state = data, parts, space, state
+        self._targets, self._shape = targets[..., None, None], Shape(1, 1, space.baselines[0])
+        self._others = F.normalize(self._targets.clamp(max=0).neg(), p=1, dim=0)
+        of_windows = _GAUSSIAN if space.independent else SHARP
+        self._sharpness = [_SOFT, SHARP, *[of_windows] * (len(data.windows) - 1)]
+        self._weights = (state.units[:-1] @ space.whitener).flatten(1, -2).to(data.bags.device)
+        self._moments = torch.zeros_like(self._weights)  # (parts, K × S × G × D, M)
+        self._leans = torch.zeros(self._weights.shape[:2])
+        self._squares = torch.zeros_like(state.spreads)
+        self._peaks = torch.zeros(len(parts), *state.spreads.shape)
 
-    def run(self) -> Tensor:
-        """(C, K, S, G, D, M) the directions over standardised features, the strongest first."""
-        units = self._starts()  # (parts + 1, C, …, M): without each part, then with all
-        scale, estimate = torch.ones(units.shape[1:-1]), torch.zeros_like(units)
-        for _ in range(_PASSES):
-            directions = self._apart(units) @ self._space.whitener / scale[..., None]
-            moments, spread, merit = self._pass(directions[:-1])
-            estimate = _MEMORY * estimate + without_each(moments @ self._space.whitener)
-            order = merit.argsort(dim=-1, descending=True, stable=True)
-            estimate = estimate.take_along_dim(order[None, ..., None], dim=-2)
-            scale, units = (scale * spread).take_along_dim(order, dim=-1), self._units(estimate)
-        return self._apart(units[-1]) @ self._space.whitener / scale[..., None]
-
-    def _starts(self) -> Tensor:
-        """The covariance of the bags' means with the labels, shaken for the further directions."""
-        data, (_, fits, sides) = self._data, self._targets.shape
-        moments = torch.zeros(_PARTS, fits, sides, data.bags.width)
-        for rows, batch in data.batches():
-            means = torch.stack([bag.mean(0) for bag in batch.split(batch.features)]).cpu()
-            own = self._targets[rows, ..., None] * means[:, None, None]
-            moments.index_add_(0, self._parts[rows], own)
-        units = self._units(without_each(moments @ self._space.whitener))
-        sets = min(self._kinds, 2)
-        jitter = torch.randn(len(self._shapes), 1, sides, sets, self._kinds, data.bags.width)
-        jitter[..., 0, 0, :] = 0
-        starts = F.normalize(units[:, None, :, :, None, None] * (1 + _JITTER * jitter), dim=-1)
+    def add(self, part: Part) -> None:
+        """Add the features at each bag's peaks to the moments of its part."""
+        rows, batch, raster = part
+        bags = list(zip(batch.split(batch.features), self._parts[rows].tolist(), strict=True))
+        values = torch.cat([bag @ self._weights[number].T for bag, number in bags]).cpu()
+        limit = CAP * self._state.spreads[0].flatten()
+        levelled = (pooling.centre(raster, values, self._shape) / limit).tanh_()
+        slopes = self._slopes(part, levelled * limit).mul_(1 - levelled.square_())
+        slopes = pooling.centre(raster, slopes, self._shape)
+        targets = self._targets[rows].expand_as(self._peaks[rows, 0]).flatten(1)
         if self._space.independent:
-            starts = F.normalize(starts + 4 * self._outstanding()[..., None, :, :], dim=-1)
-        return starts
+            # The other side's bags hold only noise, save along the direction that they were
+            # searched in. That lean is all that is taken from them.
+            leans = raster.means(slopes * values) * batch.sizes[:, None] * targets.clamp(max=0)
+            self._leans.index_add_(0, self._parts[rows], leans)
+        contrast = 0 if self._space.independent else _CONTRAST
+        slopes *= torch.where(targets > 0, targets, contrast * targets)[raster.owner]
+        for (bag, number), own in zip(bags, batch.split(batch.to_device(slopes)), strict=True):
+            self._moments[number].addmm_(own.T, bag)
 
-    def _outstanding(self) -> Tensor:
-        """(C, K, S, D, M) the single features whose peaks stand out among all, or else zeros.
+    def _slopes(self, part: Part, values: Tensor) -> Tensor:
+        """Record the bags' peaks, and give their slopes in the (T, K × S × G × D) values."""
+        (rows, _, raster), (_, _, spreads, shares) = part, self._state
+        scales = [raster.placements(window) for window in [(1, 1), *self._data.windows]]
+        chances, cells = [], (-1, *spreads.shape[1:])
+        for scale, (placements, sharpness) in enumerate(zip(scales, self._sharpness, strict=True)):
+            sums, prior = pooling.deviations(placements, values), placements.log_prior.float()
+            squares = (prior.exp().mT @ sums.square()).view(cells)
+            self._squares[scale] += (self._others[rows] * squares).sum(0)
+            odds = torch.addcmul(prior, sums, sharpness / spreads[scale].flatten(), out=sums)
+            top = odds.amax(1, keepdim=True)
+            total = odds.sub_(top).clamp_(min=-40).exp_().sum(1, keepdim=True)
+            self._peaks[rows, scale] = ((top + total.log()) / sharpness).view(cells)
+            chances.append((odds.div_(placements.counts.clamp(min=1).sqrt()), total))
+        won = (SHARP * (self._peaks[rows] * shares).sum(1)).softmax(-1)
+        won[..., 0, :] = 1  # the first set's directions do not compete
+        slopes = torch.zeros_like(values)
+        for placements, (odds, total), weight in zip(
+            scales, chances, shares / spreads, strict=True
+        ):
+            slopes += placements.spread(odds.mul_((won * weight).flatten(1)[:, None] / total))
+        return slopes
 
-        They need not move a bag's mean with its label, as two concepts do that must occur together.
-        """
-        width = self._data.bags.width
-        totals = torch.zeros(len(self._shapes), *self._targets.shape[1:], 2 * width)
-        for rows, batch in self._data.batches():
-            if rows.start and torch.rand(()) * len(self._parts) > _SCREENED:
-                continue
-            raster, values = Raster(batch), batch.features.cpu() * self._space.whitener.diagonal()
-            for total, shape in zip(totals, self._shapes, strict=True):
-                placements = Placements(raster, shape.window)
-                sums = placements.sums(centre(raster, values, shape))
-                peaks = [placements.peaks(sums, sign * shape.sharpness) * sign for sign in (1, -1)]
-                total += torch.einsum("bks,bm->ksm", self._pulls[rows], torch.cat(peaks, 1))
-        totals -= totals.median(-1, keepdim=True).values
-        noise = totals.abs().median(-1, keepdim=True).values / 0.6745
-        heights, columns = F.pad(totals, (0, self._kinds)).topk(self._kinds)
-        clear = heights > noise * math.sqrt(2 * math.log(2 * width))
-        rises, falls = (F.one_hot(columns * clear, 2 * width) * clear[..., None]).chunk(2, dim=-1)
-        return rises - falls
+    def finish(self) -> _State:
+        units, estimate, earlier, _ = self._state
+        # A single feature has no noise to unlearn, and keeps its lean.
+        sparsity = units.square().square().sum(-1, keepdim=True)
+        leans = self._leans.view_as(sparsity[:-1]) * (1 - sparsity[:-1]) * units[:-1]
+        moments = self._moments.cpu().view_as(leans) @ self._space.whitener + leans
+        spreads = self._squares.sqrt().clamp(min=1e-3)
+        peaks = self._peaks * (earlier / spreads)
+        errors = torch.stack([self._errors(scale) for scale in peaks.unbind(1)])
+        nats = len(peaks) / 2 * (errors.clamp(min=0).square() / len(peaks)).log1p()
+        shares = (nats / (nats.amax(0).sqrt() / 2).clamp(min=1)).softmax(0)
+        merits = (nats * shares).sum(0)
+        if self._space.independent:  # the best of many features goes with any labels
+            merits -= sparsity[-1, ..., 0].sqrt() * math.log(2 * units.shape[-1])
+        order = self._order(merits, (peaks * shares).sum(1))[None]
+        estimate = (_MEMORY * estimate + without_each(moments)).take_along_dim(order[..., None], -2)
+        spreads, shares = spreads.take_along_dim(order, -1), shares.take_along_dim(order, -1)
+        return _State(_apart(_units(self._space, estimate)), estimate, spreads, shares)
 
-    def _pass(self, directions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each part's moments, and each search's spread of sums and the height of its peaks."""
-        data, cells = self._data, directions.shape[1:-1]
-        weights = directions.flatten(1, -2).to(data.sample.device)
-        moments, squares, merit = torch.zeros_like(weights), torch.zeros(cells), torch.zeros(cells)
-        for rows, batch in data.batches():
-            bags = list(zip(batch.split(batch.features), self._parts[rows].tolist(), strict=True))
-            values = torch.cat([bag @ weights[part].T for bag, part in bags]).cpu()
-            peaks, variances, pulls = self._peaks(batch, values, self._pulls[rows])
-            squares += variances.view(cells)
-            merit += torch.einsum("bcksgd,bks->cksgd", peaks, self._pulls[rows])
-            for (bag, part), pull in zip(bags, batch.split(batch.to_device(pulls)), strict=True):
-                moments[part].addmm_(pull.T, bag)
-        spread = (squares / len(self._parts)).sqrt().clamp(min=1e-3)
-        return moments.cpu().view(directions.shape), spread, merit / spread
+    def _order(self, merits: Tensor, peaks: Tensor) -> Tensor:
+        """(K, S, G, D) the best first, but in the first set a pair that is best together."""
+        first, peaks, count = merits[:, :, :1], peaks[:, :, :, :1], merits.shape[-1]
+        first[..., 0] += _INCUMBENT
+        if count > 1:
+            pairs = torch.combinations(torch.arange(count))
+            joint, best = self._errors(-(-SHARP * peaks[..., pairs]).logsumexp(-1)).max(-1)
+            paired = joint > self._errors(peaks).amax(-1) + _PAIRED
+            members = F.one_hot(pairs[best], count).sum(-2) * paired[..., None]
+            first += members * (1 + 2 * first.abs().max())
+        return merits.argsort(dim=-1, descending=True, stable=True)
 
-    @torch.enable_grad()
-    def _peaks(self, batch: Batch, values: Tensor, pulls: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The bags' peaks, their sums' variances, and each instance's pull on the direction."""
-        raster, peaks, variances = Raster(batch), [], []
-        by_shape = values.requires_grad_().chunk(len(self._shapes), dim=1)
-        for shape, own in zip(self._shapes, by_shape, strict=True):
-            placements = Placements(raster, shape.window)
-            sums = placements.sums(centre(raster, own, shape))
-            peaks.append(placements.peaks(sums, shape.sharpness))
-            variances.append((sums.detach().square() * placements.prior).sum((0, 1)))
-        found = torch.stack(peaks, 1).unflatten(2, (*pulls.shape[1:], -1, self._kinds))
-        each, best = found[..., 0, :].sum(-1), (SHARP * found[..., 1:, :]).logsumexp(-1).sum(-1)
-        (gradient,) = torch.autograd.grad(((each + best / SHARP) * pulls[:, None]).sum(), values)
-        return found.detach(), torch.stack(variances), gradient
+    def _errors(self, peaks: Tensor) -> Tensor:
+        """By how many standard errors (N, K, S, G, D) peaks go with their fits' targets."""
+        units = F.normalize(self._data.centred(peaks), dim=0)
+        correlations = (units * F.normalize(self._targets, dim=0)).sum(0).clamp(-0.99, 0.99)
+        return correlations * (len(peaks) / (1 - correlations.square())).sqrt()
 
-    def _units(self, estimates: Tensor) -> Tensor:
-        """Where features are independent a few may carry it all, and the rest is shrunk away."""
-        return F.normalize(shrink_each(estimates) if self._space.independent else estimates, dim=-1)
 
-    def _apart(self, units: Tensor) -> Tensor:
-        """Gram–Schmidt, so that each direction of a set must find something else."""
-        found: list[Tensor] = []
-        for unit in units.unbind(-2):
-            shared = sum((unit * earlier).sum(-1, keepdim=True) * earlier for earlier in found)
-            found.append(F.normalize(unit - shared, dim=-1))
-        return torch.stack(found, -2)
+def _units(space: Space, estimates: Tensor) -> Tensor:
+    """Where features are independent a few may carry it all, and the rest is shrunk away."""
+    return F.normalize(shrink_each(estimates) if space.independent else estimates, dim=-1)
+
+
+def _apart(units: Tensor) -> Tensor:
+    """Gram–Schmidt, so that each direction of a set must find something else."""
+    found: list[Tensor] = []
+    for unit in units.unbind(-2):
+        shared = sum((unit * earlier).sum(-1, keepdim=True) * earlier for earlier in found)
+        found.append(F.normalize(unit - shared, dim=-1))
+    return torch.stack(found, -2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,8 +12,10 @@ from bagbench.bags.batch import BagSource, Batch, in_order
 from bagbench.io.errors import InputError
 from bagbench.models.auto.fitted import Fitted
 from bagbench.models.auto.objective import Objective
+from bagbench.models.auto.pooling import windows
 from bagbench.models.folds import assign_folds
-from bagbench.models.scan.raster import Raster
+from bagbench.models.interface import Stages
+from bagbench.models.scan.raster import FEW, Raster, layout_of, typical_bags
 from bagbench.tasks import Task
 from bagbench.tasks.base import Array
 
@@ -20,6 +23,7 @@ _FOLDS = 5
 _SAMPLE = 2**15  # instances from which the features' moments are estimated
 _SKEWED = 0.5  # the median skewness from which non-negative features get a square root
 _ALIKE = 0.02  # the correlation from which neighbours count as resembling each other
+_TILE = 4  # its side, in instances
 CLIP = 10.0  # standard deviations
 
 
@@ -44,11 +48,19 @@ class Scaler(Fitted):
         return features.clamp(min=0).sqrt_() if self.rooted else features
 
 
+class Part(NamedTuple):
+    rows: slice  # among the N bags
+    batch: Batch  # with standardised features
+    raster: Raster
+
+
 class TrainingSet:
     """N bags in K folds by patient. Of their features, it keeps only a sample of fixed size."""
 
-    def __init__(self, bags: BagSource, labels: Array, task: Task, scaler: Scaler) -> None:
-        self.bags, self.task, self._scaler = bags, task, scaler
+    def __init__(
+        self, bags: BagSource, labels: Array, task: Task, scaler: Scaler, stages: Stages
+    ) -> None:
+        self.bags, self.task, self._scaler, self.stages = bags, task, scaler, stages
         if len(np.unique(labels, axis=0)) < 2:
             raise InputError("auto needs training bags whose labels differ. Add some.")
         self.objective = Objective(task, labels, bags.groups)
@@ -64,25 +76,45 @@ class TrainingSet:
         # (N,) whether a bag's fold was fitted to labels that differ
         varied = [len(np.unique(labels[own], axis=0)) > 1 for own in self.members.T.numpy()]
         self.tested = torch.tensor(varied)[self.folds]
+        # (N, K + 1, O) the residuals, centred on the bags of each fit and 0 on the others
+        self.targets = self.centred(self.residuals[:, None])
         raw, self.owners = _sample(bags)
         scaler.fit(raw)
         self.sample = scaler(raw)  # (S, M), from the bags `owners`
-        typical = _typical(bags)
+        typical = typical_bags(bags)
+        self.layout, self._rasters = layout_of(typical), dict[int, Raster]()
+        self.windows = windows(self.layout)
         self.resemblance = _resemblance(replace(typical, features=scaler(typical.features)))
-        self.typical = None if typical.positions is None else Raster(typical)
+        self.means, self.tiles = stages.once("moments", self._moments)
 
-    def batches(self) -> Iterator[tuple[slice, Batch]]:
-        """One pass: each batch's place among the N bags, and its standardised features."""
+    def parts(self) -> Iterator[Part]:
+        """One pass over the bags."""
         first = 0
         for batch in in_order(self.bags):
             rows = slice(first, first := first + len(batch))
-            yield rows, replace(batch, features=self._scaler(batch.features))
+            raster = self._rasters.get(first) or Raster(batch, self.layout.grain)
+            if self.bags.sizes[:first].sum() <= FEW:
+                self._rasters[first] = raster
+            yield Part(rows, replace(batch, features=self._scaler(batch.features)), raster)
 
-    def targets(self) -> Tensor:
-        """(N, K + 1, O) the residuals, centred on each fit's bags and 0 on the others."""
-        members = self.members[..., None]
-        own = self.residuals[:, None] * members
-        return (own - own.sum(0) / members.sum(0)) * members
+    def centred(self, values: Tensor) -> Tensor:
+        """(N, K + 1, ...) less their mean over each fit's bags, and 0 on the other bags."""
+        members = self.members.view(*self.members.shape, *[1] * (values.ndim - 2))
+        return (values - (values * members).sum(0) / members.sum(0)) * members
+
+    def _moments(self) -> tuple[Tensor, Tensor | None]:
+        """(N, M) the means of bags, and if neighbours are alike, the (M, M) covariance of tiles.
+
+        What varies slowly across a slide does not average out in a window, and only tiles show so.
+        """
+        means, gram, count = [], self.sample.new_zeros(self.bags.width, self.bags.width), 0
+        for _, batch, raster in self.parts():
+            means.append(torch.stack([bag.mean(0) for bag in batch.split(batch.features)]))
+            if self.resemblance:
+                within = batch.features.sub_(means[-1][batch.owner])
+                tiles = raster.tile_sums(within, _TILE)
+                gram, count = gram.addmm_(tiles.T, tiles), count + len(tiles)
+        return torch.cat(means).cpu(), gram.cpu() / count if count else None
 
 
 def _sample(bags: BagSource) -> tuple[Tensor, Tensor]:
@@ -99,12 +131,6 @@ def _sample(bags: BagSource) -> tuple[Tensor, Tensor]:
         owners.append(first + owner[kept])
         first += len(batch)
     return torch.cat(features), torch.cat(owners)
-
-
-def _typical(bags: BagSource) -> Batch:
-    """The bags nearest to the median size that fill a batch, and at least one."""
-    nearest = np.abs(bags.sizes - np.median(bags.sizes)).argsort(kind="stable")
-    return bags.batch(nearest[: max(1, int((bags.sizes[nearest].cumsum() <= 4096).sum()))])
 
 
 def _resemblance(batch: Batch) -> float:

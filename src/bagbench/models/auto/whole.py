@@ -44,7 +44,9 @@ class Whole(Fitted):
         landmarks = draw_landmarks(data.sample, data.owners, _LANDMARKS, spread=0.5)
         self.broad.fit(landmarks, sharpness=1.0)
         self.sharp.fit(landmarks.clone(), sharpness=3.0)
-        summaries = torch.cat([self._summaries(batch) for _, batch in data.batches()])
+        summaries = data.stages.once(
+            "summaries", lambda: torch.cat([self._summaries(part.batch) for part in data.parts()])
+        ).to(landmarks.device)
         ranges = summaries[:, : 4 * data.bags.width]
         spread, self.centre = torch.std_mean(ranges, dim=0, correction=0)
         self.gain = torch.where(spread > 1e-5, 1 / spread, 0)

@@ -36,11 +36,11 @@ class Mixture:
         """(B,) log likelihood ratios, and (T,) each instance's chance of lying in the window."""
         ratios, covers = [], []
         for window, members in self._groups():
-            table = raster.table(self.noise.evidence(values, self.shifts[members]))
-            joint = raster.sums(table, window) + self.log_weights[members]
-            placements = joint.logsumexp(3) + raster.log_prior(window).squeeze(3)
-            ratios.append(placements.logsumexp((1, 2)))
-            covers.append(raster.spread((placements - ratios[-1][:, None, None]).exp(), window))
+            placements = raster.placements(window)
+            sums = placements.sums(self.noise.evidence(values, self.shifts[members]))
+            odds = (sums + self.log_weights[members]).logsumexp(2, True) + placements.log_prior
+            ratios.append(odds.logsumexp((1, 2)))
+            covers.append(placements.spread(odds.softmax(1)).squeeze(1))
         by_window = torch.stack(ratios)
         shares = by_window.softmax(0)[:, raster.owner]
         return by_window.logsumexp(0), (shares * torch.stack(covers)).sum(0).clamp(max=1)
@@ -54,9 +54,10 @@ class Mixture:
         shifts = ((values - self.noise.location) / self.noise.scale)[:, None]
         if window == WHOLE_BAG:
             return shifts.squeeze(1)
-        counts = raster.counts(window).squeeze(3)
-        sums = raster.sums(raster.table(shifts), window).squeeze(3) * (counts > 0)
-        return raster.spread(sums, window) / raster.spread(counts, window)
+        placements = raster.placements(window)
+        return (placements.spread(placements.sums(shifts)) / placements.spread(placements.counts))[
+            :, 0
+        ]
 
     def _groups(self) -> list[tuple[Window, Tensor]]:
         live = self.log_weights.isfinite()
@@ -123,17 +124,17 @@ def _log_ratios(
     """(N, windows × shifts) each bag's log likelihood ratio under each hypothesis."""
     batches = []
     for raster, part in sample.by_raster(values):
-        table = raster.table(noise.evidence(part, shifts))
-        ratios = [log_total(raster.sums(table, w).add_(raster.log_prior(w))) for w in windows]
-        batches.append(torch.cat(ratios, 1))
+        evidence = noise.evidence(part, shifts).float()
+        each = map(raster.placements, windows)
+        ratios = [log_total(own.sums(evidence).add_(own.log_prior.float())) for own in each]
+        batches.append(torch.cat(ratios, 1).double())
     return torch.cat(batches)
 
 
 def log_total(placements: Tensor) -> Tensor:
-    """The log-sum-exp of (B, H', W', D) over placements, which it overwrites."""
-    peak = placements.amax((1, 2), keepdim=True)
-    # Single precision is enough after the peak is off, and the floor avoids slow denormals.
-    total = placements.sub_(peak).float().clamp_(min=-60).exp_().sum((1, 2))
+    """The log-sum-exp of (B, P, D) over placements, which it overwrites."""
+    peak = placements.amax(1, keepdim=True)
+    total = placements.sub_(peak).clamp_(min=-60).exp_().sum(1)  # the floor avoids slow denormals
     return total.log() + peak.flatten(1)
 
 

@@ -35,6 +35,7 @@ class Scan(SelfFitting):
     log_weights: Tensor  # (H,) -inf where a place is unused
     calibration: Tensor  # slope and bias
     generative: Tensor  # () bool
+    grain: Tensor  # () the side of a window's cells, in grid steps
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -47,6 +48,7 @@ class Scan(SelfFitting):
         self.register_buffer("log_weights", torch.zeros(KEPT).double().log_softmax(0))
         self.register_buffer("calibration", torch.zeros(2).double())
         self.register_buffer("generative", torch.tensor(True))
+        self.register_buffer("grain", torch.tensor(1))
 
     @torch.no_grad()
     def fit(self, train: BagSource, val: BagSource) -> None:
@@ -86,7 +88,11 @@ class Scan(SelfFitting):
         self._keep(sample, best.direction, mixture)
 
     def forward(self, batch: Batch) -> Output:
-        values, raster, mixture = self._values(batch), Raster(batch), self._mixture()
+        values, raster, mixture = (
+            self._values(batch),
+            Raster(batch, int(self.grain)),
+            self._mixture(),
+        )
         ratios, inside = mixture.log_ratios(raster, values)
         logits = mixture.slope * ratios + mixture.bias
         if mixture.generative and mixture.slope:
@@ -99,7 +105,7 @@ class Scan(SelfFitting):
         """(2, T) in standard deviations: the mean shift around each instance, and its own."""
         area = 1 if self.window == WHOLE_BAG else math.prod(self.window)
         mixture, values = self._mixture(), self._values(batch)
-        around = mixture.local_shift(Raster(batch), values) * math.sqrt(area)
+        around = mixture.local_shift(Raster(batch, int(self.grain)), values) * math.sqrt(area)
         return torch.stack([around, (values - mixture.noise.location) / mixture.noise.scale])
 
     @property
@@ -143,6 +149,7 @@ class Scan(SelfFitting):
 
     def _keep(self, sample: Sample, direction: Tensor, mixture: Mixture) -> None:
         used = len(mixture.shifts)
+        self.grain.fill_(sample.grain)
         self.centre.copy_(sample.centre)
         self.reach.copy_(_REACH / sample.gain)
         self.direction.copy_(direction * sample.gain)
@@ -163,7 +170,8 @@ class Scan(SelfFitting):
         return Mixture(Noise(*self.noise.tolist()), *hypotheses, slope, bias, bool(self.generative))
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
-        """Weights before format 3 have no limit."""
+        """Weights before format 3 have no limit and no grain."""
+        state.setdefault(f"{prefix}grain", self.grain)
         state.setdefault(f"{prefix}reach", self.reach)
         super()._load_from_state_dict(state, prefix, *more)
 

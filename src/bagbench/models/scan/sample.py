@@ -8,7 +8,7 @@ from torch import Tensor
 from bagbench.bags.batch import BagSource, in_order
 from bagbench.io.errors import InputError
 from bagbench.models.folds import assign_folds
-from bagbench.models.scan.raster import Raster, Window, candidate_windows
+from bagbench.models.scan.raster import FEW, Raster, candidate_windows, layout_of, typical_bags
 from bagbench.tasks.base import Array
 
 _FOLDS = 16
@@ -33,6 +33,8 @@ class Sample:
         self.bag_folds = assign_folds(self.labels.byte().argsort(stable=True), bags.groups, _FOLDS)
         self.fold_count = int(self.bag_folds.max()) + 1
         self.folds = self.bag_folds.repeat_interleave(self.sizes)  # (T,)
+        self.grain, *extent = layout_of(typical_bags(bags))
+        self.windows = candidate_windows(*extent)
         self._measure()
 
     def _measure(self) -> None:
@@ -41,13 +43,12 @@ class Sample:
         self.centre = self.bags.batch([0]).features.mean(0)  # near enough for the sums to be exact
         total = torch.zeros(width, dtype=torch.float64, device=self.bags.device)
         gram = total.new_zeros(width, width)
-        self.rasters, placed = [], True
+        self.rasters = []
         for batch in in_order(self.bags):
             centred = batch.features - self.centre
             total += centred.sum(0)
             gram += centred.T @ centred
-            self.rasters.append(Raster(batch))
-            placed &= batch.positions is not None
+            self.rasters.append(Raster(batch, self.grain, remember=count <= FEW))
         if not gram.isfinite().all():
             raise InputError("the features hold NaN or infinite values. Remove those instances.")
         self.centre = self.centre + (total / count).to(self.centre.dtype)
@@ -56,10 +57,6 @@ class Sample:
         constant = spread <= 1e-6 * self.centre.abs().cpu()
         self.gain = torch.where(constant, 0, 1 / spread)  # (M,) standardises a centred feature
         self.correlation = shrunk_correlation(covariance * torch.outer(self.gain, self.gain), count)
-        height = torch.cat([raster.heights for raster in self.rasters]).median()
-        breadth = torch.cat([raster.widths for raster in self.rasters]).median()
-        extent = (int(height), int(breadth)) if placed else (1, 1)
-        self.windows: list[Window] = candidate_windows(*extent)
 
     def _centred(self) -> Iterator[tuple[slice, Tensor]]:
         """Each batch's rows among the T, and its centred features."""
@@ -78,11 +75,9 @@ class Sample:
         width, count = self.bags.width, 0
         gram = self.gain.new_zeros(width, width)
         for raster, (_, features) in zip(self.rasters, self._centred(), strict=True):
-            tiles = raster.tiles(_TILE).to(features.device)
-            sizes = tiles.bincount()
-            sums = features.new_zeros(len(sizes), width).index_add_(0, tiles, features)
-            gram += ((sums / sizes[:, None]).T @ sums).cpu()
-            count += len(sizes)
+            sums = raster.tile_sums(features, _TILE)
+            gram += (sums.T @ sums).cpu()
+            count += len(sums)
         covariance = gram / count * torch.outer(self.gain, self.gain)
         if covariance.diagonal().mean() < _SMOOTH:
             return None

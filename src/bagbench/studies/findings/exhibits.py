@@ -25,5 +25,5 @@ def _text(folder: str, title: str, models: Iterable[str]) -> list[Exhibit]:
     entries = (entry(model) for model in models if model_of(model) != FLOOR)
     if not any(model.fits_itself and model.competes for model in entries):
         return []
-    stem, caption = f"texts/findings_{folder.replace('/', '_')}", "In each model's own words."
+    stem, caption = f"texts/findings_{folder.replace('/', '_')}", "What over half of its fits say."
     return [Exhibit(stem, title, caption, "findings.texts.grouped", within(folder, "scores.csv"))]

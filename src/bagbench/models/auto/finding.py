@@ -1,0 +1,128 @@
+"""What a fit may say of its signal. Each claim has a test of its own, on held-out bags.
+
+A lesion adds a tail to its bag's scores, where a diffuse signal moves them all. The instances of a
+compact lesion also have neighbours that score high.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from bagbench.bags.batch import Batch
+from bagbench.models.auto.pooling import SHARP, around
+from bagbench.models.auto.training_set import TrainingSet
+
+_SIGNIFICANT = 2.5  # standard errors
+_TAIL = 1.5  # the sharpness at which a bag's highest instances are averaged
+_DIFFUSE = 0.5  # a signal is diffuse if its tails grow by less than this share of the mean's shift
+_COMPACT, _SCATTERED = 0.15, 0.3  # of a lesion's score that neighbours have: at least, and at most
+_DECISIVE = 5.0  # nats by which a family must beat all others for a finding to describe it
+
+
+class Claim(IntEnum):
+    """The numbers are stored with the weights."""
+
+    SIGNAL, TOGETHER, LOCAL, DIFFUSE, SPREAD, COMPACT, SCATTERED, KINDS = range(8)
+
+
+_WORDS = {
+    Claim.SIGNAL: "Found a signal.",
+    Claim.TOGETHER: "It is in two kinds of instance that occur together.",
+    Claim.LOCAL: "It lies in some of the instances of bags with {holders}.",
+    Claim.DIFFUSE: "It is diffuse: all of a bag's instances shift alike.",
+    Claim.SPREAD: "It is in the spread or the extremes of the features.",
+    Claim.COMPACT: "They form compact lesions.",
+    Claim.SCATTERED: "They are scattered.",
+    Claim.KINDS: "They are of more than one kind.",
+}
+_NONE = "No finding: cross-validation on the training bags cannot rule out chance."
+
+
+def in_words(claims: Sequence[int], holders: Sequence[str]) -> str:
+    text = " ".join(_WORDS[Claim(claim)] for claim in claims)
+    return text.format(holders=" and with ".join(holders)) or _NONE
+
+
+def measure(batch: Batch, maps: Tensor) -> Tensor:
+    """(B, 5, S) from a (2, T, S) map for each side of the labels, as windows pool it and alone.
+
+    The first measure is the mean. The others are from that mean: to the peak, to the lowest and
+    the highest instances, and to the neighbours of the highest.
+    """
+    sums, counts = around(batch, maps[1]) if batch.positions is not None else (maps[1], None)
+    near = sums if counts is None else torch.where(counts > 0, sums / counts, maps[1].mean(0))
+    rows = []
+    for bag in torch.cat([maps, near[None]]).split(batch.sizes.tolist(), dim=1):
+        pooled, alone, beside = bag - bag.mean(1, keepdim=True)
+        lowest, highest = (-_TAIL * alone).softmax(0), (_TAIL * alone).softmax(0)
+        tails = (
+            (SHARP * pooled).softmax(0) * pooled,
+            -lowest * alone,
+            highest * alone,
+            highest * beside,
+        )
+        rows.append(torch.cat([bag[1].mean(0)[None], torch.stack(tails).sum(1)]))
+    return torch.stack(rows)
+
+
+class Tests:
+    """Whether the (N, 5, S) measures of bags go with their sides' (N, S) residuals."""
+
+    def __init__(self, measured: Tensor, residuals: Tensor, data: TrainingSet) -> None:
+        self._measured, self._objective = measured, data.objective
+        self._has_windows = len(data.windows) > 1
+        logs = torch.tensor(data.bags.sizes).double().log()[:, None]
+        self._size = F.normalize(logs - logs.mean(), dim=0, eps=1e-6)
+        self._residuals = self._unit(residuals)
+
+    def claims(self, gains: Tensor, families: Sequence[str]) -> tuple[list[Claim], Tensor]:
+        """The claims about a signal, and whether the bags on each of the (S,) sides hold a lesion.
+
+        `gains` has the nats of each expert, and `families` its family.
+        """
+        mean, peak, low, high, near = self._measured.unbind(1)
+        best = families[int(gains.argmax())]
+        others = gains[torch.tensor([family != best for family in families])]
+        winner = best if gains.max() > others.max() + _DECISIVE else None
+        holders = self._rises(peak) & (self._errors(peak - _DIFFUSE * mean) > 0)
+        if winner == "two kinds":
+            return [Claim.SIGNAL, Claim.TOGETHER], torch.zeros_like(holders)
+        if not holders.any():
+            bounds = [_DIFFUSE * mean + tail for tail in (low, -low, high, -high)]
+            if winner == "range":
+                return [Claim.SIGNAL, Claim.SPREAD], holders
+            if torch.stack(list(map(self._rises, bounds))).all(0).any():
+                return [Claim.SIGNAL, Claim.DIFFUSE], holders
+            return [Claim.SIGNAL], holders
+        claims = [Claim.SIGNAL, Claim.LOCAL]
+        compact = self._rises(near) & (self._errors(near - _COMPACT * high) > 0)
+        if self._has_windows and compact[holders].all():
+            claims.append(Claim.COMPACT)
+        elif (
+            self._has_windows and (self._rises(_SCATTERED * high - near) & ~compact)[holders].all()
+        ):
+            claims.append(Claim.SCATTERED)
+        if winner == "any kind":
+            claims.append(Claim.KINDS)
+        return claims, holders
+
+    def _rises(self, values: Tensor) -> Tensor:
+        return self._errors(values) > _SIGNIFICANT
+
+    def _errors(self, values: Tensor) -> Tensor:
+        """(S,) by how many standard errors (N, S) values are correlated with the residuals."""
+        terms = self._unit(values) * self._residuals
+        correlations = terms.sum(0)
+        effects = torch.tensor([self._objective.design_effect(side) for side in terms.T])
+        return (
+            correlations
+            * (max(len(terms) - 3, 0) / effects / (1 - correlations**2).clamp(min=1e-9)).sqrt()
+        )
+
+    def _unit(self, values: Tensor) -> Tensor:
+        """Without what the bags' sizes explain: a larger bag has longer tails, lesion or not."""
+        values = values - values.mean(0)
+        return F.normalize(values - self._size * (self._size * values).sum(0), dim=0, eps=1e-6)
