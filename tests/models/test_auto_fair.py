@@ -116,7 +116,7 @@ def test_in_smooth_tissue_the_map_shows_the_lesion_of_the_first_class(lesion, sh
     assert auroc(test.labels, logits) > 0.97
     assert auroc(test.instance_labels, maps["score"]) > least
     assert "'negative'" in model.finding()
-    assert lesion > 0 or not model.resemblance
+    assert ("scattered" if lesion > 0 else "compact") not in model.finding()
 
 
 def test_a_diffuse_signal_is_held_by_neither_class():
@@ -134,7 +134,7 @@ def test_a_diffuse_signal_is_held_by_neither_class():
 def test_a_large_lesion_in_smooth_tissue_is_smoothed():
     *parts, test = tissue(5, 3)
     model = fitted(*parts)
-    assert model.resemblance > 0
+    assert "compact" in model.finding()
     assert auroc(test.instance_labels, infer_bags(model, test, CPU)[1]["score"]) > 0.95
 
 

@@ -17,7 +17,7 @@ def unplaced(bags, rows=slice(None)):
     return replace(bags, positions=None, step=None, **own)
 
 
-@pytest.mark.parametrize("name", ["scan", "supervised", "auto"])
+@both
 def test_shuffled_rows_give_the_same_fit(name):
     bags, random = planted([24] * 30, shift=1.0), np.random.default_rng(0)
     drift = np.repeat(random.normal(size=(120, 1)), 6, axis=0) * random.normal(size=6)

@@ -32,12 +32,13 @@ _WORDS = {
     Claim.SIGNAL: "Found a signal.",
     Claim.TOGETHER: "It is in two kinds of instance that occur together.",
     Claim.LOCAL: "It lies in some of the instances of bags with {holders}.",
-    Claim.DIFFUSE: "It is diffuse: all of a bag's instances shift alike.",
+    Claim.DIFFUSE: "It is diffuse: most or all of a bag's instances are shifted.",
     Claim.SPREAD: "It is in the spread or the extremes of the features.",
     Claim.COMPACT: "They form compact lesions.",
     Claim.SCATTERED: "They are scattered.",
     Claim.KINDS: "They are of more than one kind.",
 }
+_DESCRIBED = {"two kinds": Claim.TOGETHER, "range": Claim.SPREAD}  # families
 _NONE = "No finding: cross-validation on the training bags cannot rule out chance."
 
 
@@ -86,17 +87,18 @@ class Tests:
         mean, peak, low, high, near = self._measured.unbind(1)
         best = families[int(gains.argmax())]
         others = gains[torch.tensor([family != best for family in families])]
-        winner = best if gains.max() > others.max() + _DECISIVE else None
-        holders = self._rises(peak) & (self._errors(peak - _DIFFUSE * mean) > 0)
-        if winner == "two kinds":
-            return [Claim.SIGNAL, Claim.TOGETHER], torch.zeros_like(holders)
-        if not holders.any():
-            bounds = [_DIFFUSE * mean + tail for tail in (low, -low, high, -high)]
-            if winner == "range":
-                return [Claim.SIGNAL, Claim.SPREAD], holders
-            if torch.stack(list(map(self._rises, bounds))).all(0).any():
-                return [Claim.SIGNAL, Claim.DIFFUSE], holders
-            return [Claim.SIGNAL], holders
+        winner = best if gains.max() > others.max() + _DECISIVE else ""
+        if winner in _DESCRIBED:
+            return [Claim.SIGNAL, _DESCRIBED[winner]], torch.zeros(mean.shape[1], dtype=torch.bool)
+        # A small lesion lengthens the upper tail alone. One in most of a bag raises the mean, and
+        # leaves the rest behind as a lower tail.
+        small = self._rises(peak) & (self._errors(high - low) > 1)
+        small &= self._errors(peak - _DIFFUSE * mean) > 0
+        large = self._rises(mean) & self._rises(low) & (self._errors(low - _DIFFUSE * mean) > 0)
+        if not (holders := small | large).any():
+            bounds = [self._rises(_DIFFUSE * mean + tail) for tail in (low, -low, high, -high)]
+            is_diffuse = torch.stack(bounds).all(0).any()
+            return [Claim.SIGNAL, Claim.DIFFUSE] if is_diffuse else [Claim.SIGNAL], holders
         claims = [Claim.SIGNAL, Claim.LOCAL]
         compact = self._rises(near) & (self._errors(near - _COMPACT * high) > 0)
         if self._has_windows and compact[holders].all():

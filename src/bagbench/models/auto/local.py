@@ -38,50 +38,9 @@ class Local(Fitted):
         self.shapes = torch.tensor([(*window, each) for each in baselines for window in windows])
         self.grain, self.sides = torch.tensor(data.layout.grain), sides
         found = find_directions(data, spaces, sides, kinds).to(device)
-        fits, flips = self._standardised(data, found)
+        fits, flips = _for_shapes(data, found, self._shapes(), data.targets @ sides.T)
         self.directions, self.flips = fits[-1].clone(), flips[-1].clone()
         return fits, flips
-
-    def _standardised(self, data: TrainingSet, found: Tensor) -> tuple[Tensor, Tensor]:
-        """Scale the (spaces, K + 1, S, D, M) directions for each shape, and find their flips.
-
-        The scale is measured in the bags on the other side, which hold no lesion.
-
-        Beside a strong lesion, ordinary instances stand out from their bag in the opposite
-        direction. A search can settle on that halo, which predicts well. It shows as a negative
-        skew of the scores in the bags that hold the lesion.
-        """
-        shapes, cells = self._shapes(), found.shape[1:-1]
-        within = [int(shape.baseline != Baseline.COHORT) for shape in shapes]
-        targets = (data.targets @ self.sides.T)[..., None]  # (N, K + 1, S, 1)
-        squares, skews = (
-            torch.zeros(len(targets), len(shapes), *cells),
-            torch.zeros(len(targets), *cells),
-        )
-        for rows, batch, raster in data.parts():
-            values = [(batch.features @ each.flatten(0, 2).T).cpu() for each in found]
-            for index, shape in enumerate(shapes):
-                if shape.window != ANY_SIZE:
-                    placements = raster.placements(shape.window)
-                    sums = pooling.deviations(
-                        placements, pooling.centre(raster, values[within[index]], shape)
-                    )
-                    squares[rows, index] = (
-                        placements.log_prior.exp().float().mT @ sums.square_()
-                    ).view(-1, *cells)
-            centred = pooling.centre(raster, values[-1], Shape(1, 1, Baseline.BAG))
-            skews[rows] = (
-                raster.means(centred**3) / raster.means(centred**2).clamp(min=1e-12) ** 1.5
-            ).view(-1, *cells)
-        others = F.normalize(targets.clamp(max=0).neg(), p=1, dim=0)
-        spreads = (others[:, None] * squares).sum(0).sqrt()  # (C, K + 1, S, D)
-        gains = torch.where(spreads > 1e-3, 1 / spreads, 0)
-        terms = targets * (skews - skews.mean(0))
-        excess = 2 * terms.sum(0) / targets.abs().sum(0)
-        flipped = (excess < -_SKEWED) & (F.normalize(terms, dim=0).sum(0) < -_SURE)
-        flips = torch.where(torch.stack([torch.zeros_like(flipped), flipped])[within], -1.0, 1.0)
-        fits = found[within] * gains[..., None].to(found)
-        return fits.transpose(0, 1).contiguous(), flips.transpose(0, 1)
 
     def forget_unused(self, shares: Tensor) -> None:
         """A search that found nothing may have settled on one bag, which must not be stored."""
@@ -164,3 +123,43 @@ class Local(Fitted):
 
     def _shapes(self) -> list[Shape]:
         return [Shape(*row) for row in self.shapes.tolist()]
+
+
+def _for_shapes(
+    data: TrainingSet, found: Tensor, shapes: Sequence[Shape], targets: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The (spaces, K + 1, S, D, M) directions as each shape reads them, and their flips.
+
+    A shape's sums have a deviation of 1 in the bags on the other side, which hold no lesion.
+    """
+    spaces, cells = [int(shape.baseline != Baseline.COHORT) for shape in shapes], found.shape[1:-1]
+    squares, skews = torch.zeros(len(targets), len(shapes), cells.numel()), []
+    for rows, batch, raster in data.parts():
+        values = [(batch.features @ each.flatten(0, 2).T).cpu() for each in found]
+        for index, (shape, space) in enumerate(zip(shapes, spaces, strict=True)):
+            if shape.window != ANY_SIZE:
+                placements = raster.placements(shape.window)
+                sums = pooling.deviations(placements, pooling.centre(raster, values[space], shape))
+                squares[rows, index] = (placements.log_prior.exp().float() * sums.square_()).sum(1)
+        within = pooling.centre(raster, values[-1], Shape(1, 1, Baseline.BAG))
+        skews.append(raster.means(within**3) / raster.means(within**2).clamp(min=1e-12) ** 1.5)
+    others = F.normalize(targets.clamp(max=0).neg(), p=1, dim=0)
+    spreads = torch.einsum("nks,ncksd->cksd", others, squares.unflatten(2, cells)).sqrt()
+    fits = found[spaces] * torch.where(spreads > 1e-3, 1 / spreads, 0)[..., None].to(found)
+    means = torch.einsum("nm,ksdm->nksd", data.means, found[-1].cpu())
+    flipped = _is_halo(targets[..., None], means, torch.cat(skews).unflatten(1, cells))
+    flips = torch.stack([torch.ones(cells), 1 - 2.0 * flipped])[spaces]
+    return fits.transpose(0, 1).contiguous(), flips.transpose(0, 1)
+
+
+def _is_halo(targets: Tensor, means: Tensor, skews: Tensor) -> Tensor:
+    """Whether a direction points away from its lesion, from each of the (N, ...) bags' scores.
+
+    Beside a strong lesion, ordinary instances stand out from their bag in the opposite direction.
+    A search can settle on that halo, which predicts well. The scores of the bags that hold the
+    lesion then have a lower mean, or where offsets hide that, a negative skew.
+    """
+    terms = [targets * (each - each.mean(0)) for each in (means, skews)]
+    raised, skewed = (F.normalize(each, dim=0).sum(0) for each in terms)
+    excess = 2 * terms[1].sum(0) / targets.abs().sum(0)
+    return torch.where(raised.abs() > _SURE, raised < 0, (excess < -_SKEWED) & (skewed < -_SURE))

@@ -32,6 +32,7 @@ from bagbench.models.scan.raster import Raster
 from bagbench.tasks import Task
 
 _NEIGHBOUR_WEIGHT = 4.0  # relative to an instance's own, per unit of their correlation
+_BAG_WEIGHT = 2.0  # relative to an instance's own, in the map of a diffuse signal
 _MINOR = 0.02  # of the best expert's chance: a smaller one is not worth a map
 
 
@@ -112,6 +113,8 @@ class Auto(Fitted, Resumable):
             pooled = (pooled + _NEIGHBOUR_WEIGHT * weight * sums) / (
                 1 + _NEIGHBOUR_WEIGHT * weight * counts
             )
+        if Claim.DIFFUSE in self.claims.tolist():  # an instance is shifted if its bag is
+            return pooled + _BAG_WEIGHT * part.raster.means(pooled)[part.raster.owner]
         if is_low:
             return pooled.abs() if self.holders.all() else -pooled
         return pooled
