@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
 
 import torch
@@ -60,23 +61,26 @@ class Local(Fitted):
             values = torch.cat([bag @ fits[fold].flatten(0, 2).T for bag, fold in bags])
         return values.cpu().view(len(values), *self.directions.shape[:3])
 
-    def forward(self, raster: Raster, values: Tensor) -> Tensor:
-        """(B, E, O), from what `project` gives. A shape whose directions are forgotten gives 0."""
-        sides, shapes = self.sides.cpu(), self._shapes()
-        readouts, known = (
+    def forward(self, raster: Raster, values: Tensor, weights: Tensor | None = None) -> Tensor:
+        """(B, E, O), from what `project` gives. Experts with (E,) `weights` of 0 may give 0."""
+        sides, shapes, readouts = (
+            self.sides.cpu(),
+            self._shapes(),
             pooling.readouts(values.shape[3]),
-            self.directions.flatten(1).any(1).tolist(),
         )
-        peaks = {
-            c: pooling.read(raster, values[:, c], shape)
-            for c, shape in enumerate(shapes)
-            if known[c]
-        }
+        used = torch.ones(len(self.experts())) if weights is None else weights
+        pairs = used.view(len(shapes), len(readouts), -1).any(2).nonzero().tolist()
+        needed = defaultdict[int, set[Readout]](set)
+        for index, place in pairs:
+            for part in self._parts(index):
+                needed[part].add(readouts[place])
+        peaks = {c: pooling.read(raster, values[:, c], shapes[c], own) for c, own in needed.items()}
         outputs = values.new_zeros(len(raster.sizes), len(shapes), len(readouts), len(sides))
-        for index, (place, readout) in product(range(len(shapes)), enumerate(readouts)):
-            if parts := [peaks[part][place] for part in self._parts(index) if known[part]]:
-                best = (readout.sharpness * torch.stack(parts)).logsumexp(0) / readout.sharpness
-                outputs[:, index, place] = readout.across_kinds(best)
+        for index, place in pairs:
+            readout = readouts[place]
+            each = torch.stack([peaks[part][readout] for part in self._parts(index)])
+            best = (readout.sharpness * each).logsumexp(0) / readout.sharpness
+            outputs[:, index, place] = readout.across_kinds(best)
         return (outputs * sides.sum(1)).reshape(len(outputs), -1, sides.shape[1])
 
     def experts(self) -> list[tuple[Shape, Readout, int]]:
@@ -90,17 +94,18 @@ class Local(Fitted):
         The first are as the experts' windows pool them, and the second are not even centred.
         """
         shapes, sides = self._shapes(), self.sides.cpu().double()
-        maps: dict[int, Tensor] = {}
+
+        @cache
+        def covered(part: int, side: int, start: int, stop: int) -> Tensor:
+            own = pooling.centre(raster, values[:, part, side, start:stop], shapes[part])
+            return pooling.covering(raster, own.double(), shapes[part].window)
+
         total = sides.new_zeros(2, len(values), sides.shape[1])
         for (index, side, start, stop), share in self._in_use(shares).items():
-            for part in set(parts := self._parts(index)) - maps.keys():
-                own = pooling.centre(raster, values[:, part].flatten(1).double(), shapes[part])
-                maps[part] = pooling.covering(raster, own, shapes[part].window).view_as(
-                    values[:, 0]
-                )
-            pooled = (SHARP * torch.stack([maps[part] for part in parts])).logsumexp(0) / SHARP
-            best = torch.stack([pooled, values[:, parts[0]]])[:, :, side, start:stop].amax(2)
-            total += share * best[..., None] * sides[side]
+            parts = self._parts(index)
+            each = torch.stack([covered(part, side, start, stop) for part in parts])
+            both = (SHARP * each).logsumexp(0) / SHARP, values[:, parts[0], side, start:stop]
+            total += share * torch.stack(both).amax(2, keepdim=True) * sides[side]
         return total
 
     def _in_use(self, shares: Tensor) -> dict[tuple[int, int, int, int], float]:

@@ -87,9 +87,10 @@ class Auto(Fitted, Resumable):
                 "some, or fit it to bags without."
             )
         standard = replace(batch, features=self.scaler(batch.features))
-        raster, values = Raster(batch, int(self.local.grain)), self.local.project(standard).double()
+        raster, values = Raster(batch, int(self.local.grain)), self.local.project(standard)
         scanned = [sign * scan(batch).logits.cpu()[:, None, None] for scan, sign in self._scans()]
-        outputs = torch.cat([self.whole(standard), self.local(raster, values), *scanned], 1)
+        local = self.local(raster, values, self._by_part(self.weights.cpu())[1])
+        outputs = torch.cat([self.whole(standard), local, *scanned], 1)
         logits = (self.weights.cpu() @ outputs.double() + self.bias.cpu()) @ self.turn.cpu()
         part, oriented = Part(slice(None), standard, raster), values * self.local.flips.cpu()
         maps = self._deviations(batch, part, oriented, self.shares.cpu()) @ self.turn.cpu()

@@ -1,8 +1,10 @@
 """From instances' values along some directions to a bag's."""
 
+from collections.abc import Collection
 from enum import IntEnum
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from bagbench.bags.batch import Batch
@@ -100,15 +102,20 @@ def peaks(placements: Placements, sums: Tensor, sharpness: float) -> Tensor:
     return (sharpness * sums + placements.log_prior.to(sums)).logsumexp(1) / sharpness
 
 
-def read(raster: Raster, values: Tensor, shape: Shape) -> list[Tensor]:
+def read(
+    raster: Raster, values: Tensor, shape: Shape, wanted: Collection[Readout]
+) -> dict[Readout, Tensor]:
     """(T, S, D) values along D directions for S sides, to each readout's (B, S, kinds) peaks."""
-    placements, (_, sides, count) = raster.placements(shape.window), values.shape
-    values = centre(raster, values.flatten(1), shape)
-    sums = {cap: deviations(placements, capped(values, cap)) for cap in CAPS}
-    found = []
-    for readout in readouts(count):
-        chosen = sums[readout.cap].unflatten(2, (sides, count))[..., readout.directions].flatten(2)
-        found.append(peaks(placements, chosen, readout.sharpness).unflatten(1, (sides, -1)))
+    placements, found = raster.placements(shape.window), {}
+    centred, prior = centre(raster, values.flatten(1), shape), placements.log_prior.float().mT
+    for cap in {readout.cap for readout in wanted}:
+        sums = deviations(placements, capped(centred, cap)).mT.contiguous()
+        sums = sums.unflatten(1, values.shape[1:])  # (B, S, D, P): sums along P are faster so
+        for readout in (readout for readout in wanted if readout.cap == cap):
+            odds = torch.add(
+                prior[:, None], sums[:, :, readout.directions], alpha=readout.sharpness
+            )
+            found[readout] = odds.logsumexp(3) / readout.sharpness
     return found
 
 
