@@ -5,7 +5,6 @@ name: entry
 
 leaderboard:
   rivals: results/leaderboard.zip
-  models: [] # yours, as in [my_model:LogSumExp]
 
 # Far less than the rivals had, so that two cores take minutes. The tables show every budget.
 gap:

@@ -1,7 +1,6 @@
 # One leaderboard: every generator of the gap benchmark, and real sets from seven sources.
 # Set the paths; a cohort whose path is null is skipped. It needs the `torchmil` extra.
 # docs/reference/rivals.md has the rivals and their budgets, and docs/results/benchmark.md our run.
-# Add `--config 'export={ids: keep}'` for an archive on whose real sets others can enter.
 
 name: leaderboard
 
@@ -9,7 +8,17 @@ fit:
   cells_per_job: 32
 
 leaderboard:
-  sources: {kidney: [subtype, survival, age]}
+  sources: {kidney: [subtype]} # and the cohorts that share its bags
+  # Of a cohort that reads any other path, `pcam` aside, the archive keeps only the scores.
+  public:
+    - data/breast
+    - data/lgg/volumes
+    - data/rsna/CT_feature_final_8_0.csv
+    - data/musk/musk1.csv
+    - data/tcga_kidney/pt_files
+    - data/tcga_kidney/tcga_kidney_subset.csv
+    - data/tcga_bladder/pt_files
+    - data/tcga_bladder/splits
 
 gap:
   models: [auto, scan, max_pred, abmil_conv_pred, smap_pred] # with the published budget and grid
@@ -46,8 +55,8 @@ slides:
     - logistic
     - clam
     - subbag
-    - {name: DTFD, model: "torchmil.models:DTFDMIL"}
-    - {name: Sm-transformer, model: "torchmil.models:SmTransformerABMIL"}
+    - &dtfd {name: DTFD, model: "torchmil.models:DTFDMIL"}
+    - &sm {name: Sm-transformer, model: "torchmil.models:SmTransformerABMIL"}
     - scan
     - max_pred
     - smap_pred
@@ -70,7 +79,7 @@ slides:
       region: 6
       folds: 3 # of six patients
       models: # Bayes-MIL is strong here
-        [supervised, auto, logistic, clam, subbag, DTFD, Sm-transformer, scan, max_pred, smap_pred,
+        [supervised, auto, logistic, clam, subbag, *dtfd, *sm, scan, max_pred, smap_pred,
          bayes_mil_sdpr]
     - {name: brain, source: volumes, path: data/lgg/volumes, annotations: data/lgg/masks, region: 8}
 
@@ -78,18 +87,18 @@ slides:
     - name: head
       source: features
       path: data/rsna/CT_feature_final_8_0.csv
-      models: [supervised, auto, logistic, clam, subbag, DTFD, scan, max_pred]
+      models: [supervised, auto, logistic, clam, subbag, *dtfd, scan, max_pred]
     - name: musk1
       source: features
       path: data/musk/musk1.csv
-      models: [auto, logistic, clam, subbag, DTFD, scan, max_pred]
+      models: [auto, logistic, clam, subbag, *dtfd, scan, max_pred]
     - name: subtype
       source: features
       path: data/tcga_kidney/pt_files
       labels: data/tcga_kidney/tcga_kidney_subset.csv
       task: classes
       columns: {label: oncotree_code}
-      models: &any_task [auto, logistic, clam, subbag, DTFD]
+      models: &any_task [auto, logistic, clam, subbag, *dtfd]
     - name: survival
       bags_of: subtype
       task: survival
@@ -112,7 +121,7 @@ slides:
   grid: {lr: [1.0e-3, 1.0e-4], attention_kl: [1.0e-12, 1.0e-3]}
   overrides:
     - {models: [clam, bayes_mil_sdpr], epochs: 200, min_epochs: 50, patience: 20} # as published
-    - {models: [clam, bayes_mil_sdpr, Sm-transformer], grid: {lr: [2.0e-4, 2.0e-5]}}
+    - {models: [clam, bayes_mil_sdpr, *sm], grid: {lr: [2.0e-4, 2.0e-5]}}
     - {models: [subbag], grid: {lr: [3.0e-3, 3.0e-4]}}
     - {models: [max_pred, smap_pred], batch_size: 4}
   heatmaps: {models: []}

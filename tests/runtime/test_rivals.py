@@ -4,6 +4,7 @@ import contextlib
 import json
 import shutil
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,10 @@ from sklearn.metrics import roc_auc_score
 
 from bagbench.bags.store import labels_of
 from bagbench.config.process import Process
+from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
 from bagbench.plan.faults import all_faults
+from bagbench.plan.leaderboard import Field
 from bagbench.plan.run import Plan
 from bagbench.runtime import archive
 from bagbench.runtime.leaderboard import Rivals
@@ -82,7 +85,8 @@ def test_two_models_are_compared_on_the_seeds_that_both_have():
 
 
 def test_archives_add_up_and_a_model_trained_again_replaces_its_entry(first):
-    part = config("e", "scan", "logistic", generators=["two", "three"], seeds=[1])
+    board = {"rivals": ZIP, "models": ["scan", "logistic"]}
+    part = config("e", "scan", "logistic", board=board, generators=["two", "three"], seeds=[1])
     shown = rank(part)
     assert list(shown) == [TWO, "three, N = 20"]
     assert contents("e") == {
@@ -94,16 +98,36 @@ def test_archives_add_up_and_a_model_trained_again_replaces_its_entry(first):
     assert rivals.sets[ONE] == first[ONE]
     assert sorted(key for key in rivals.arrays(TWO) if "scan" in key) == ["scan/1"]
     notes = " ".join(Plan(part).leaderboard.chapters()[0].notes)
-    assert f"no such sets: {ONE}." in notes
+    assert f"trains nothing on them: {ONE}." in notes
     assert "in place of the archived results: scan." in notes
 
 
-def test_an_archive_can_be_cut_to_what_a_config_lists_with_no_training():
-    board = {"rivals": ZIP, "keep": "listed", "models": []}
-    shown = rank(config("e", "scan", "logistic", generators=["two"], board=board))
-    assert contents("e") == {TWO: ["scan"]}
-    assert shown[TWO]["models"]["scan"]["behind"] == {}
-    assert not any("max_pred" in key for key in Rivals("results/e/leaderboard.zip").arrays(TWO))
+def trained(values):
+    """By generator and cohort."""
+    settings = Plan(values).settings
+    places = [*getattr(settings.gap, "generators", ()), *getattr(settings.slides, "cohorts", ())]
+    return {place.name: place.models for place in places}
+
+
+def test_archived_models_are_spared_and_a_new_one_joins_every_set(first):
+    values = config("e", "scan", "logistic", generators=["one", "two", "three"])
+    values["gap"]["generators"][1]["models"] = ["max_pred", "max_emb"]
+    assert trained(values) == {
+        "one": ["logistic"],
+        "two": ["max_emb", "logistic"],
+        "three": ["scan", "logistic"],
+    }
+    notes = Plan(values).leaderboard.chapters()[0].notes
+    assert any("Taken from the archive: max_pred and scan." in note for note in notes)
+    assert trained(config("e", "scan", n=[20, 30])) == {"one": ["scan"], "two": ["scan"]}
+    assert rank(config("e", "scan", "max_pred")) == first
+    assert first[ONE]["models"]["scan"]["bagbench"] == version("bagbench")
+
+
+def test_a_list_of_its_own_keeps_a_rival_off_a_set():
+    values = config("e", "scan", "logistic", generators=["one", "three"])
+    values["gap"]["generators"][1]["models"] = ["max_emb"]
+    assert trained(values) == {"one": ["logistic"], "three": ["max_emb", "logistic"]}
 
 
 def test_a_listed_model_trains_where_it_is_listed_and_any_other_everywhere():
@@ -119,8 +143,9 @@ def test_a_listed_model_trains_where_it_is_listed_and_any_other_everywhere():
     ("change", "cause"),
     [({"delta": 1.5}, "`delta`"), ({"data": {"m": 4, "r": 2}}, "`data`"), ({"data": {}}, "`data`")],
 )
-def test_another_generator_is_refused_by_name_while_planning(change, cause):
-    values = config("e", "logistic")
+@pytest.mark.parametrize("model", ["logistic", "scan"])  # the second is not even trained
+def test_another_generator_is_refused_by_name_while_planning(change, cause, model):
+    values = config("e", model)
     values["gap"]["generators"][1] |= change
     with pytest.raises(InputError, match=f"these sets:\n  '{TWO}' differs in: {cause}$"):
         Plan(values).leaderboard.write_leaderboard()
@@ -138,14 +163,16 @@ def rewritten(member, change):
 def test_a_rivals_name_cannot_pass_to_another_model():
     rewritten("leaderboard/scores.json", lambda s: s[ONE]["models"]["scan"].update(of="m:Net"))
     with pytest.raises(InputError, match="'scan' is the name of a rival, a m:Net"):
-        rank(config("e", "scan", generators=["two"]))
+        rank(config("e", "scan", generators=["three"]))
 
 
-def test_a_rival_that_is_not_trained_needs_no_code():
-    rewritten("leaderboard/scores.json", lambda s: s[ONE]["models"]["scan"].update(of="gone:Net"))
+def test_a_rival_that_is_not_trained_needs_no_code(first):
+    gone = first[ONE]["models"]["scan"] | {"of": "gone:Net"}
+    rewritten("leaderboard/scores.json", lambda s: s[ONE]["models"].update(old=gone))
+    variant = {"name": "old", "model": "gone:Net"}
     with pytest.raises(InputError, match="no module 'gone'"):
-        Plan(config("e", "gone:Net"))
-    plan = Plan(config("e", "gone:Net", board={"rivals": ZIP, "models": ["logistic"]}))
+        Plan(config("e", variant, board={}))
+    plan = Plan(config("e", variant, "logistic", generators=["one"]))
     assert plan.synthetic.studies["gap/one"].settings.models == ["logistic"]
 
 
@@ -161,6 +188,11 @@ def test_bad_archives_are_refused_and_none_is_overwritten():
     for path, text in (("no.zip", "no such file"), (ROOT / "results/reference.zip", "no rivals")):
         with pytest.raises(InputError, match=text):
             Plan(config("e", "logistic", board={"rivals": str(path)}))
+    damaged = bytearray(Path(ZIP).read_bytes())
+    damaged[damaged.index(b".safetensors") + 200] ^= 1
+    Path(ZIP).write_bytes(damaged)
+    with pytest.raises(InputError, match="not a whole bagbench archive"):
+        Plan(config("e", "logistic"))
     with zipfile.ZipFile(ZIP, "w") as newer:
         newer.writestr("manifest.json", '{"format": "leaderboard", "version": 2}')
     with pytest.raises(InputError, match="Upgrade bagbench"):
@@ -178,14 +210,40 @@ def test_an_installed_package_finds_the_shipped_archive(tmp_path, monkeypatch):
     assert plan.leaderboard.is_stored  # so no rule asks for a set's files
 
 
-def test_the_entry_preset_trains_one_model_and_skips_absent_data():
+def layered(*presets, **own):
     from snakemake.utils import update_config
 
     values = {}
-    for name in ("leaderboard", "enter"):
+    for name in presets:
         update_config(values, yaml.safe_load((ROOT / f"presets/{name}.yaml").read_text()))
-    update_config(values, {"leaderboard": {"rivals": ZIP, "models": ["mean_emb"]}})
-    plan = Plan(values)
+    update_config(values, own)
+    return values
+
+
+def test_the_preset_takes_other_lists_of_models_and_of_cohorts():
+    assert Plan(layered("leaderboard", slides=None)).slides is None
+    assert Field(check_config(layered("leaderboard", slides={"models": ["mean_emb"]})))
+    values = layered("leaderboard")
+    kept = [c for c in values["slides"]["cohorts"] if c["name"] in ("musk1", "subtype")]
+    assert Field(check_config(layered("leaderboard", slides={"cohorts": kept})))
+
+
+def test_only_a_cohort_whose_files_are_all_public_can_be_entered(tmp_path):
+    def private(public):
+        plan = Plan(study | {"leaderboard": {"public": public}})
+        return plan.leaderboard.write_leaderboard().values["private"]
+
+    preset, study = check_config(layered("leaderboard")), write_study(tmp_path, 30)
+    for cohort in (c for c in preset.slides.cohorts if not c.is_public):
+        assert {cohort.path, *cohort.label_tables} <= {*preset.leaderboard.public}
+    study["slides"]["cohorts"][2]["labels"] = str(shutil.copy("clinical.csv", "own.csv"))
+    assert private(preset.leaderboard.public) == ["age", "grade", "life", "pooled"]
+    assert private(["in", "clinical.csv"]) == ["life"]
+
+
+def test_the_entry_preset_trains_one_model_and_skips_absent_data():
+    board = {"rivals": ZIP, "models": ["mean_emb"]}
+    plan = Plan(values := layered("leaderboard", "enter", leaderboard=board))
     runs = [run for study in plan.synthetic.studies.values() for run in study.runs]
     assert {(run["model"], run["seed"]) for run in runs} == {("bayes", 0), ("mean_emb", 0)}
     assert len(plan.synthetic.studies) == len(values["gap"]["generators"])
@@ -230,7 +288,7 @@ def test_cohorts_of_one_folder_are_one_source_unless_named(tmp_path):
     assert sources() == ["grade", "grade", "copy", "grade"]
     assert sources(sources={"x": ["age", "copy"]}) == ["x"] * 4
     with pytest.raises(InputError, match=r"no cohort 'aeg'\. Did you mean 'age'"):
-        sources(sources={"x": ["aeg"]})
+        sources(sources={"x": ["aeg", "copy"]})
 
 
 @pytest.mark.parametrize(("bags", "width"), [(6, 8), (100, 166), (2000, 1024)])

@@ -126,7 +126,7 @@ def test_it_needs_two_sets_and_two_models_that_compete_unless_asked_for():
     assert not is_shown(gap([25], "scan", "logistic"))
     assert not is_shown(gap([25, 50], "scan", "supervised"))
     assert not is_shown(gap([25, 50], "scan", "max_pred", steps=5))
-    assert is_shown(gap([25], "max_pred", steps=5) | {"leaderboard": {"keep": "all"}})
+    assert is_shown(gap([25], "max_pred", steps=5) | {"leaderboard": {}})
     assert is_shown({"synthetic": {}})
 
 

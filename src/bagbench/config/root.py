@@ -69,8 +69,8 @@ class Leaderboard(Section):
         None,
         description="Train these alone: each on the sets that list it, or on all if none does.",
     )
-    keep: Literal["all", "listed"] = Field(
-        "all", description="With `listed`, drop the rivals' sets and models that the config lacks."
+    public: Names = Field(
+        [], description="Paths of public data. Others can enter a cohort that reads only these."
     )
     sources: dict[str, Names] = Field(
         {}, description="Names for sources of data, each with cohorts that come from it."

@@ -1,19 +1,20 @@
-"""What a run puts on the leaderboard, and which of the rivals' sets and models join it."""
+"""What a run puts on the leaderboard, and what it leaves to the archived rivals."""
 
 import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from bagbench.cohorts.splits import PARTS
 from bagbench.config.cohorts import Cohort
+from bagbench.config.gap import Generator
 from bagbench.config.own_source import base_names, describe_models
 from bagbench.config.registry import FLOOR, is_own
 from bagbench.config.root import Config
 from bagbench.config.synthetic import Replicates
-from bagbench.io.errors import InputError, refuse_all, suggest
+from bagbench.io.errors import InputError, refuse_all
 from bagbench.io.names import number
 from bagbench.plan.slides import SlideJobs
 from bagbench.plan.synthetic import SyntheticJobs
@@ -29,13 +30,13 @@ from bagbench.studies.leaderboard.fingerprints import digest
 from bagbench.studies.shifted_mean.design import plan_studies
 
 _log = logging.getLogger(__name__)
+_Place = TypeVar("_Place", bound=Generator | Cohort)
 
 
 def excuse_rivals(values: Mapping[str, Any]) -> None:
-    """Let a config that trains other models list rivals whose code is not installed."""
+    """Let a config list rivals whose code is not installed."""
     with suppress(InputError, KeyError, TypeError):  # the check of the config tells those
-        board = values["leaderboard"]
-        stored = Rivals(board["rivals"]).sets.values() if board["models"] is not None else ()
+        stored = Rivals(values["leaderboard"]["rivals"]).sets.values()
         for name in filter(is_own, {k["of"] for s in stored for k in s["models"].values()}):
             try:
                 base_names(name, Path.cwd())
@@ -44,61 +45,57 @@ def excuse_rivals(values: Mapping[str, Any]) -> None:
 
 
 class Field:
-    """The rivals that stay, and the config that is left to run."""
+    """The rivals, the sets as the config has `written` them, and the config that is left to run."""
 
     def __init__(self, settings: Config) -> None:
         board, slides = settings.leaderboard, settings.slides
         self.rivals, cohorts = Rivals(board.rivals), slides.cohorts if slides else []
-        self.is_asked = "leaderboard" in settings.model_fields_set
+        self.is_asked, self._only = "leaderboard" in settings.model_fields_set, board.models
         own = Path("results", settings.name, "leaderboard.zip")
         if self.rivals.archive and self.rivals.archive.path.resolve() == own.resolve():
-            raise InputError(
-                f"{own} is rewritten by this run. Give a copy as `leaderboard.rivals`."
-            )
+            raise InputError(f"{own} is rewritten by this run. As `rivals`, give a copy of it.")
 
-        named = {cohort: source for source, own in board.sources.items() for cohort in own}
-        if unknown := sorted(named.keys() - (names := [cohort.name for cohort in cohorts])):
-            advice = suggest(unknown[0], names)
-            raise InputError(f"leaderboard.sources: there is no cohort '{unknown[0]}'. {advice}")
         stored = {name: about["source"] for name, about in self.rivals.sets.items()}
-        self.sources = stored | sets.sources_of(cohorts, named, stored)
+        self.sources = sets.sources_of(cohorts, stored, board.sources) | stored
+        self.written = sets.of_generators(plan_studies(settings), smoke=True)
+        self.written |= sets.of_cohorts(slides, cohorts) if slides else {}
+        self.spared = self.rivals.among(self.written) if self._only is None else set()
+        self.absent = [cohort.name for cohort in cohorts if stored and _is_absent(cohort)]
+        self.settings = settings if self._only is None and not stored else self._narrowed(settings)
 
-        written = sets.of_generators(plan_studies(settings), smoke=True)
-        written |= sets.of_cohorts(slides, cohorts) if slides else {}
-        self._listed = {model for about in written.values() for model in about["models"]}
-        self._entering = board.models
-        self.kept: dict[str, dict[str, Any]] = {}
-        for name, about in self.rivals.sets.items():
-            wanted = about if board.keep == "all" else written.get(name, {"models": {}})
-            if models := [model for model in about["models"] if model in wanted["models"]]:
-                self.kept[name] = {"source": self.sources[name], "models": models}
+    def _trained(self, folder: str, models: list[str]) -> list[str]:
+        if self._only is None:
+            return [model for model in models if (folder, model) not in self.spared]
+        known = {model for about in self.written.values() for model in about["models"]}
+        return [model for model in self._only if model in models or model not in known]
 
-        self.absent = [cohort.name for cohort in cohorts if board.rivals and _is_absent(cohort)]
-        self.settings = self._narrowed(settings) if self.is_asked else settings
-
-    def _trained(self, models: Sequence[str]) -> list[str]:
-        if self._entering is None:
-            return list(models)
-        return [model for model in self._entering if model in models or model not in self._listed]
+    def _entered(self, study: str, shared: list[str], places: list[_Place]) -> list[_Place]:
+        """Each with its models to train. A `shared` one that is new to the study joins them all."""
+        stored = (about["models"] for about in self.rivals.sets.values())
+        known = {m for models in stored if ("bayes" in models) == (study == "gap") for m in models}
+        known.update(*(place.models or () for place in places))
+        new = [model for model in shared if model not in known]
+        lists = [place.models + new if place.models else shared for place in places]
+        return [
+            place.model_copy(update={"models": self._trained(f"{study}/{place.name}", models)})
+            for place, models in zip(places, lists, strict=True)
+        ]
 
     def _narrowed(self, settings: Config) -> Config:
         synthetic, gap, slides = settings.synthetic, settings.gap, settings.slides
-        if synthetic and self._entering is not None:
-            only = {"models": self._trained(synthetic.models), "replicates": Replicates()}
-            synthetic = synthetic.model_copy(update=only) if only["models"] else None
-        if gap and self._entering is not None:
-            each = ((g, self._trained(g.models or gap.models)) for g in gap.generators)
-            left = [g.model_copy(update={"models": models}) for g, models in each if models]
-            gap = gap.model_copy(update={"generators": left, "assumptions": None}) if left else None
+        if synthetic and (own := self._trained("synthetic", synthetic.models)) != synthetic.models:
+            only = {"models": own, "replicates": Replicates()}
+            synthetic = synthetic.model_copy(update=only) if own else None
+        if gap:
+            left = [g for g in self._entered("gap", gap.models, gap.generators) if g.models]
+            rest = {"generators": left, "assumptions": None if self._only else gap.assumptions}
+            gap = gap.model_copy(update=rest) if left else None
         if slides:
-            lists = {c.name: self._trained(c.models or slides.models) for c in slides.cohorts}
-            here = [c for c in slides.cohorts if lists[c.name] and c.name not in self.absent]
+            every = self._entered("slides", slides.models, slides.cohorts)
+            here = [c for c in every if c.models and c.name not in self.absent]
             needed = {name for cohort in here for name in (cohort.name, cohort.bags_of)}
-            cohorts = [
-                cohort.model_copy(update={"models": lists[cohort.name] or [FLOOR]})
-                for cohort in slides.cohorts
-                if cohort.name in needed
-            ]
+            kept = (c if c.models else c.model_copy(update={"models": [FLOOR]}) for c in every)
+            cohorts = [cohort for cohort in kept if cohort.name in needed]
             slides = slides.model_copy(update={"cohorts": cohorts}) if cohorts else None
         return settings.model_copy(update={"synthetic": synthetic, "gap": gap, "slides": slides})
 
@@ -119,47 +116,50 @@ class LeaderboardJobs:
     ) -> None:
         """`cohorts` are those that are studied, and `archive` is what this run redraws."""
         self._field, self._synthetic, self._slides = field, synthetic, slides
-        self._rivals, self._archive = field.rivals.only(field.kept), archive
+        self._rivals, self._archive = field.rivals, archive
         self.is_stored = archive is not None and sets.SCORES in archive.files
-        found = sets.of_generators(synthetic.studies, smoke=field.is_asked)
-        found |= sets.of_cohorts(study, cohorts) if (study := field.settings.slides) else {}
-        self._sets = {
-            n: s | {"source": field.sources.get(n, s["source"])} for n, s in found.items()
-        }
+        self._sets = sets.of_generators(synthetic.studies, smoke=field.is_asked)
+        self._sets |= sets.of_cohorts(study, cohorts) if (study := field.settings.slides) else {}
+        for name, about in self._sets.items():
+            about["source"] = field.sources.get(name, about["source"])
 
     def chapters(self) -> list[Chapter]:
         if self._archive and self.is_stored:
             return exhibits.ranks(json.loads(*self._archive.read([sets.SCORES])), [], True)
-        shown = self._sets or self._rivals
+        shown = self._sets or self._rivals.sets
         return exhibits.ranks(shown, list(self._remarks()), self._field.is_asked)
 
     def _remarks(self) -> Iterator[str]:
-        field, ours = self._field, self._sets
+        field, ours, theirs = self._field, self._sets, self._rivals.sets
         if field.absent:
             yield f"Skipped, as their `path` has no files here: {listed(field.absent)}."
-        if others := [n for n in field.kept if ours and n not in ours and n not in field.absent]:
-            yield f"Skipped, as this run has no such sets: {'; '.join(others)}."
-        if field.rivals.archive and (new := [name for name in ours if name not in field.kept]):
+        if others := [n for n in theirs if ours and n not in ours and n not in field.absent]:
+            hint = "presets/leaderboard.yaml defines the sets of the shipped archive"
+            yield f"Skipped, as this run trains nothing on them: {'; '.join(others)}. ({hint}.)"
+        if theirs and (new := [name for name in ours if name not in theirs]):
             yield f"The rivals did not run on: {'; '.join(new)}."
-        old = ((ours[n], about["models"]) for n, about in field.kept.items() if n in ours)
+        if spared := listed(sorted({model for _, model in field.spared})):
+            yield f"Taken from the archive: {spared}. `leaderboard.models` trains a model again."
+        old = ((ours[n], about["models"]) for n, about in theirs.items() if n in ours)
         if again := {m for own, models in old for m in models if m in own["models"]} - {"bayes"}:
             yield f"Trained again, in place of the archived results: {listed(sorted(again))}."
 
     def write_leaderboard(self) -> Settings:
-        field, config = self._field, self._field.settings
-        if not (self._sets or field.kept):
+        config, rivals = self._field.settings, self._rivals
+        if not (self._sets or rivals.sets):
             raise InputError("this config has no set to rank. Add a generator, or label a cohort.")
         refuse_all("the rivals and this run cannot be compared", list(self._conflicts()))
         designs = {} if self._archive else {name: self._design(name) for name in self._sets}
-        field.rivals.require_same(designs)
-        ours = self._sets | {name: self._sets[name] | {"design": d} for name, d in designs.items()}
+        rivals.require_same({n: s["design"] for n, s in self._field.written.items()} | designs)
+        ours = {name: about | {"design": designs.get(name)} for name, about in self._sets.items()}
         for remark in self._remarks():
             _log.warning("Leaderboard. %s", remark)
-        hidden = private_cohorts(config.model_dump(mode="json")) - field.rivals.fingerprints.keys()
-        private = [] if config.export.ids == "keep" else sorted(hidden & ours.keys())
-        archive = field.rivals.archive
-        values = {"sets": ours, "kept": field.kept, "private": private}
-        return Settings(1, values, files=[str(archive.path)] if archive else [])
+        public, cohorts = {None, *config.leaderboard.public}, getattr(config.slides, "cohorts", ())
+        shared = {c.name for c in cohorts if {c.path, c.splits, *c.label_tables} <= public}
+        hidden = private_cohorts(config.model_dump(mode="json")) - {*shared, *rivals.fingerprints}
+        private = [] if config.export.ids == "keep" else sorted(hidden)
+        files = [str(rivals.archive.path)] if rivals.archive else []
+        return Settings(2, {"sets": ours, "private": private}, files=files)
 
     def inputs(self) -> list[Row]:
         files = []
@@ -171,10 +171,10 @@ class LeaderboardJobs:
 
     def _conflicts(self) -> Iterator[str]:
         classes = {m: k["of"] for about in self._sets.values() for m, k in about["models"].items()}
-        for name, about in self._rivals.items():
+        for name, about in self._rivals.sets.items():
             ours = self._sets.get(name, {}).get("models", {})
-            if ours and name not in self._field.rivals.fingerprints:
-                fix = "Make it again with `export: {ids: keep}`, or rename the cohort."
+            if ours and name not in self._rivals.fingerprints:
+                fix = "Make it again with its paths in `leaderboard.public`, or rename the cohort."
                 yield f"the archive has only the scores of '{name}', which may be private. {fix}"
             for model, rival in (pair for pair in about["models"].items() if pair[0] not in ours):
                 if classes.get(model, rival["of"]) != rival["of"]:
@@ -184,11 +184,9 @@ class LeaderboardJobs:
 
     def _design(self, name: str) -> dict[str, Any]:
         """The part of a set's fingerprint that needs no bags."""
-        if plan := self._synthetic.studies.get(folder := self._sets[name]["folder"]):
-            study, delta = plan.settings, plan.settings.size_sweep.delta
-            data = study.data.model_dump(mode="json", exclude_defaults=True)
-            version = self._synthetic.generate_test_bags(folder, number(delta)).version
-            return {"`data`": data, "`delta`": delta, "`n_test`": study.n_test, "version": version}
+        if design := (about := self._sets[name])["design"]:
+            job = self._synthetic.generate_test_bags(about["folder"], number(design["`delta`"]))
+            return {**design, "version": job.version}
         assert self._slides
         folds, facts = self._slides.folds_of(name), self._slides.facts(name, "", "")
         members, first = sorted(folds.members), dict[str, int]()

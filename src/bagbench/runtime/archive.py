@@ -106,8 +106,8 @@ class Archive:
             if manifest["version"] == 1:  # there was but one protocol
                 for cohort in (manifest["settings"].get("slides") or {}).get("cohorts", ()):
                     cohort["protocol"] = "published"
-            parts = (dict(manifest[key]) for key in ("settings", "own_models", "files"))
-            return cls(file, *parts, kind=kind)
+            parts = {key: dict(manifest[key]) for key in ("settings", "own_models", "files")}
+            return cls(file, kind=kind, **parts)
 
     def inputs_for_redrawing(self) -> dict[str, str]:
         """The members to unpack, by where each goes."""

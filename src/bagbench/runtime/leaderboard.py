@@ -12,6 +12,7 @@ from bagbench.io.errors import InputError, refuse_all
 from bagbench.io.names import encode
 from bagbench.report.words import listed
 from bagbench.runtime.archive import Archive, write_zip
+from bagbench.runtime.environment import environment
 from bagbench.studies.leaderboard import fingerprints
 from bagbench.studies.leaderboard.sets import SCORES, Sets
 
@@ -31,23 +32,23 @@ class Rivals:
                 "the leaderboard.zip that lies beside it."
             )
         if self.archive:
-            contents = self.archive.read([SCORES, _FINGERPRINTS])
-            self.sets, self.fingerprints = map(json.loads, contents)
+            # All is read, so that damage shows before any training.
+            contents = list(self.archive.read([SCORES, _FINGERPRINTS, *self.archive.files]))
+            self.sets, self.fingerprints = map(json.loads, contents[:2])
 
     def arrays(self, name: str) -> dict[str, Any]:
         if not (self.archive and name in self.fingerprints):
             return {}
         return safetensors.numpy.load(*self.archive.read([_member(name)]))
 
-    def only(self, kept: Mapping[str, Mapping[str, Any]]) -> Sets:
-        """The sets in `kept`, each with the `source` and the `models` that it has there."""
-        sets = {}
-        for name, about in kept.items():
-            known = {model: self.sets[name]["models"][model] for model in about["models"]}
-            for own in known.values():
-                own["behind"] = {m: lead for m, lead in own["behind"].items() if m in known}
-            sets[name] = self.sets[name] | dict(about) | {"models": known}
-        return sets
+    def among(self, sets: Sets) -> set[tuple[str, str]]:
+        """Each folder and model of a run's `sets` for which no set lacks that rival."""
+        found: dict[bool, set[tuple[str, str]]] = {True: set(), False: set()}
+        for name, about in sets.items():
+            rivals = self.sets.get(name, {}).get("models", {})
+            for model, own in about["models"].items():
+                found[own["of"] == rivals.get(model, {}).get("of")].add((about["folder"], model))
+        return {pair for pair in found[True] - found[False] if pair[1] != "bayes"}
 
     def require_same(self, sets: Mapping[str, Mapping[str, Any]]) -> None:
         """Refuse each of our sets whose fingerprint, or that part of it, is not the rivals'."""
@@ -64,35 +65,31 @@ class Rivals:
 
 
 def write_leaderboard(
-    outputs: Sequence[StrPath],
-    root: Path,
-    rivals: str | None,
-    sets: Sets,
-    kept: Mapping[str, Mapping[str, Any]],
-    private: Collection[str],
+    outputs: Sequence[StrPath], root: Path, rivals: str | None, sets: Sets, private: Collection[str]
 ) -> None:
-    """Write the scores of this run's `sets`, and the archive of those and the `kept` ones.
+    """Write the scores of this run's `sets`, and the archive of those and the rivals' others.
 
     Rivals are scored again, on this run's labels and resamples. Of a `private` set, only the scores
-    are archived.
+    are archived. A redrawn set has no `design`, and so no fingerprint.
     """
     from bagbench.studies.leaderboard.contest import Contest  # planning does without SciPy
 
     old, contests = Rivals(rivals), {name: Contest.read(root, sets[name]) for name in sets}
-    designed = {name: about for name, about in sets.items() if "design" in about}  # not in redraws
-    ours = {name: contests[name].fingerprint(root, about) for name, about in designed.items()}
+    ours = {n: contests[n].fingerprint(root, s) for n, s in sets.items() if s["design"]}
     old.require_same(ours)
-    scores, arrays = old.only(kept), {name: old.arrays(name) for name in kept}
+    version = environment()["packages"].get("bagbench")
+    scores, arrays = dict(old.sets), {name: old.arrays(name) for name in old.sets}
     for name, about in sets.items():
         contest = contests[name]
         contest.outputs = arrays.get(name, {}) | contest.outputs
-        models = scores.get(name, {}).get("models", {}) | about["models"]
+        trained = {m: k | {"bagbench": version} for m, k in about["models"].items()}
+        models = scores.get(name, {}).get("models", {}) | trained
         scores[name] = {key: about[key] for key in ("kind", "source", "level")}
         scores[name]["metric"] = contest.task.metrics[contest.task.primary].name
         scores[name]["models"] = contest.scored(models, about["draws"], about["level"])
         arrays[name] = contest.outputs | {"splits": contest.parts}
 
-    public = {n: f for n, f in (old.fingerprints | ours).items() if n in scores.keys() - private}
+    public = {n: f for n, f in (old.fingerprints | ours).items() if n not in private}
     members = {SCORES: json.dumps(scores).encode(), _FINGERPRINTS: json.dumps(public).encode()}
     for name in public:
         models = scores[name]["models"].items()

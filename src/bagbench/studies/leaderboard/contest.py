@@ -28,15 +28,15 @@ _DIGITS = 12  # scores equal to this many decimals tie, whatever order they were
 class Contest:
     task: Task
     splits: pd.DataFrame
-    tests: pd.DataFrame  # the test bags, by fold and then by id
+    tests: pd.DataFrame  # the test bags, by fold and then by the id of their first slide
     outputs: dict[str, Array]  # for those, by "<model>/<seed>"
 
     @classmethod
     def read(cls, root: Path, about: Mapping[str, Any]) -> Self:
         """With the outputs of the models that this run has trained."""
-        folder = root / about["folder"]
+        folder, key = root / about["folder"], "slide_id"
+        task: Task = TWO_CLASSES
         if "runs" in about:
-            task, key = TWO_CLASSES, "slide_id"
             answers = pd.concat(
                 read_predictions(folder / file)[0].assign(model=model, seed=seed)
                 for file, (model, seed) in about["runs"].items()
@@ -48,8 +48,8 @@ class Contest:
             task, key = facts.task, BAG_COLUMNS[facts.unit]
             answers = read_csv(folder / "predictions.csv", ["model", key])
             splits = read_splits(folder / "splits.csv")
-        order = ["fold", key]
-        tests = splits.query("part == 'test'").drop_duplicates(order).sort_values(order)
+        order, tests = ["fold", key], splits.query("part == 'test'")
+        tests = tests.sort_values(["fold", "slide_id"]).drop_duplicates(order)
         runs = answers[answers["part"].eq("test") & answers["model"].isin(list(about["models"]))]
         outputs = {
             f"{model}/{seed}": task.outputs_in(tests[order].merge(run)).astype(np.float32, "C")

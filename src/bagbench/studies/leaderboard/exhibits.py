@@ -1,6 +1,6 @@
 """The leaderboard's exhibits: the ranks over all sets, and each generator's gaps to Bayes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,13 +43,9 @@ def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
         "score."
     )
     note = f"{_SHORTFALL} Bold: the {interval} excludes 0. Dash: not run."
-    bold = f"{_WINS} {note}"
+    bold, wins = f"{_WINS} {note}", f"{_WINS} {brackets}"
     listing = {  # by stem: the title, the caption and the function
-        "tables/leaderboard": (
-            "Standings: each model over all sets",
-            f"{_WINS} {brackets}",
-            "models",
-        ),
+        "tables/leaderboard": ("Standings: each model over all sets", wins, "models"),
         "figures/leaderboard_sources": ("Shortfalls by source", bold + _OF_SOURCE, "draw_sources"),
         "figures/leaderboard": ("Shortfalls by set, in AUROC unless named", bold, "draw_sets"),
         "tables/leaderboard_pairs": ("Head to head", _PAIRS, "pairs"),
@@ -58,11 +54,9 @@ def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
     }
     exhibits = []
     for stem, (title, caption, name) in listing.items():
-        module, inputs = stem.partition("/")[0], {"scores": SCORES}
-        given = {"note": note} if module == "figures" else {}
-        exhibits.append(
-            Exhibit(stem, title, caption, f"leaderboard.{module}.{name}", inputs, given)
-        )
+        function = f"leaderboard.{stem.partition('/')[0]}.{name}"
+        given = {"note": note} if stem.startswith("figures") else {}
+        exhibits.append(Exhibit(stem, title, caption, function, {"scores": SCORES}, given))
     of_slides = {about.get("folder", "").startswith("slides/") for about in sets.values()}
     target = "all" if len(of_slides) > 1 else "slides" if True in of_slides else "synthetic"
     notes, files = [_ABOUT, *remarks], [SCORES, "leaderboard.zip"]
@@ -75,17 +69,19 @@ def gaps(studies: Mapping[str, SyntheticPlan]) -> list[Chapter]:
     plain, notes, sweeps = dict(Process()), [], []
     for folder in runs:
         study = studies[folder].settings
-        sweeps.append(_sweep(folder, studies[folder]))
+        name, sweep = folder.removeprefix("gap/"), study.size_sweep
+        point = {"generator": name, "n": sorted(sweep.n), "delta": sweep.delta}
+        sweeps.append(point | {"level": study.bootstrap.level})
         changes = {key: value for key, value in study.data if value != plain[key]}
         notes.append(
-            f"Generator '{sweeps[-1]['generator']}': "
-            f"{describe({'Δ': study.size_sweep.delta, **changes})}"
+            f"Generator '{name}': {describe({'Δ': sweep.delta, **changes})}"
             f"{', and otherwise' if changes else ', with'} the paper's settings. Test bags: "
             f"{study.n_test}. Seeds: {len(study.seeds)}."
         )
     every = [run for found in runs.values() for run in found]
     note, exhibits = budget_note(every), []
-    inputs = _in_each(runs, "scores.csv", "draws.parquet", "localisation.csv", "example_maps.csv")
+    read = "scores.csv", "draws.parquet", "localisation.csv", "example_maps.csv"
+    inputs = {file.partition(".")[0]: [f"{folder}/{file}" for folder in runs] for file in read}
     for exhibit in _ON_GENERATORS:
         arguments: dict[str, Any] = {"sweeps": sweeps}
         caption = exhibit.caption
@@ -103,20 +99,6 @@ def _on_sweep(plan: SyntheticPlan) -> list[dict[str, Any]]:
     """The runs of trained models along the size sweep."""
     sweep, trained = plan.settings.size_sweep, (r for r in plan.runs if r["model"] != "bayes")
     return [run for run in trained if run["n"] in sweep.n and run["delta"] == sweep.delta]
-
-
-def _sweep(folder: str, plan: SyntheticPlan) -> dict[str, Any]:
-    return {
-        "generator": folder.removeprefix("gap/"),
-        "n": sorted(plan.settings.size_sweep.n),
-        "delta": plan.settings.size_sweep.delta,
-        "level": plan.settings.bootstrap.level,
-    }
-
-
-def _in_each(folders: Collection[str], *files: str) -> dict[str, list[str]]:
-    """Inputs that each folder has, named after their files."""
-    return {file.partition(".")[0]: [f"{folder}/{file}" for folder in folders] for file in files}
 
 
 _ON_GENERATORS = [

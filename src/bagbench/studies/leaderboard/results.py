@@ -128,7 +128,7 @@ class Ranks:
                     failed = int(np.isnan(known["score"])) - int(np.isnan(models[other]["score"]))
                     won = (1 - np.sign(failed if np.isnan(shortfall) else shortfall)) / 2
                     pairs.append([*row.values(), known["competes"], other, won, shortfall, *ends])
-        table = pd.DataFrame(entries).drop(columns=["behind", "of"])
+        table = pd.DataFrame(entries).drop(columns=["behind", "of", "bagbench"], errors="ignore")
         self._entries = table.assign(place=pd.factorize(table["source"])[0])
         columns = [*_ABOUT, "model", "competes", "best_other", "won", *_SHORTFALL]
         numbers = dict.fromkeys(["won", *_SHORTFALL], float)

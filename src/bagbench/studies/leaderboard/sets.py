@@ -8,6 +8,7 @@ from bagbench.config.cohorts import Cohort
 from bagbench.config.models import Training
 from bagbench.config.registry import POSITION, entry, label_of
 from bagbench.config.slides import Slides
+from bagbench.io.errors import InputError, suggest
 from bagbench.io.names import number
 from bagbench.report.words import counted
 from bagbench.studies.shifted_mean.design import SyntheticPlan, predictions_of
@@ -15,7 +16,7 @@ from bagbench.studies.shifted_mean.design import SyntheticPlan, predictions_of
 SCORES = "leaderboard/scores.json"  # under the results folder, and in both kinds of archive
 Sets = dict[str, dict[str, Any]]
 """By name, each with its `kind`, `source` and `models`. A run's own also have their `folder`,
-and in it the file of their `data` and a generator's `runs`."""
+and in it the file of their `data` and a generator's `runs`. `design` starts their fingerprint."""
 
 _BAYES = {"label": label_of("bayes"), "of": "bayes", "competes": False, "seeds": [], "budget": ""}
 
@@ -40,6 +41,8 @@ def of_generators(studies: Mapping[str, SyntheticPlan], smoke: bool) -> Sets:
                 runs[file] = [model, 0 if model == "bayes" else run["seed"]]
             about = {"kind": "synthetic", "source": source, "folder": folder, "runs": runs}
             about["data"] = f"bags/test/delta{number(point[1])}.parquet"
+            process = study.data.model_dump(mode="json", exclude_defaults=True)
+            about["design"] = {"`data`": process, "`delta`": point[1], "`n_test`": study.n_test}
             sets[f"{source}, N = {n}"] = about | {"models": models, **study.bootstrap.model_dump()}
     return _contested(sets)
 
@@ -54,21 +57,27 @@ def of_cohorts(slides: Slides, cohorts: Sequence[Cohort]) -> Sets:
             models[model] = _entry(model, training, study.seeds, effort)
         kind, folder = "synthetic" if cohort.source == "demo" else "real", f"slides/{cohort.name}"
         about = {"kind": kind, "source": cohort.name, "models": models, "folder": folder}
-        about["data"] = "folds/description.parquet"
+        about |= {"data": "folds/description.parquet", "design": {}}
         sets[cohort.name] = about | slides.bootstrap.model_dump()
     return _contested(sets)
 
 
-def sources_of(cohorts: Sequence[Cohort], *known: Mapping[str, str]) -> dict[str, str]:
-    """Each cohort's source of data. Those that share one take the first name `known` for any."""
+def sources_of(
+    cohorts: Sequence[Cohort], stored: Mapping[str, str], given: Mapping[str, Sequence[str]]
+) -> dict[str, str]:
+    """Each cohort's source of data. Those that share one take the first name known for any."""
+    named = {cohort: source for source, own in given.items() for cohort in own}
+    here = [*(cohort.name for cohort in cohorts), *stored]
+    for name in (n for own in given.values() if {*own} & {*here} for n in own if n not in here):
+        raise InputError(f"leaderboard.sources: there is no cohort '{name}'. {suggest(name, here)}")
     pools: dict[object, list[Cohort]] = {}
     for cohort in cohorts:
         files = Path(cohort.path).expanduser().resolve() if cohort.path else None
         own = files or cohort.bags_of or cohort.name
         pools.setdefault(cohort.source if cohort.is_public else own, []).append(cohort)
-    sources = {}
+    sources: dict[str, str] = {}
     for pool in pools.values():
-        names = (given[c.name] for given in known for c in pool if c.name in given)
+        names = (known[c.name] for known in (stored, named) for c in pool if c.name in known)
         source = next(names, pool[0].source if pool[0].is_public else pool[0].name)
         sources |= dict.fromkeys((cohort.name for cohort in pool), source)
     return sources
