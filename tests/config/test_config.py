@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from snakemake.utils import update_config
 
 from bagbench.config.reference import settings_page
 from bagbench.config.registry import FORMS, MODELS, about
@@ -83,9 +84,10 @@ def test_overrides_apply_in_order_and_only_where_named():
     "file", [ROOT / "config.yaml", *sorted(ROOT.glob("presets/*.yaml"))], ids=lambda f: f.name
 )
 def test_shipped_configs_are_valid(file):
-    base = ROOT / "presets/paper.yaml" if file.stem == "packed" else file  # what it is added to
-    values = yaml.safe_load(base.read_text()) | yaml.safe_load(file.read_text())
-    assert check_config(values, [file]).name == ("demo" if file.stem == "config" else base.stem)
+    base = file.with_stem({"packed": "paper", "enter": "leaderboard"}.get(file.stem, file.stem))
+    update_config(values := yaml.safe_load(base.read_text()), yaml.safe_load(file.read_text()))
+    name = {"config": "demo", "enter": "entry"}.get(file.stem, base.stem)
+    assert check_config(values, [file]).name == name
 
 
 def test_the_resolved_config_means_what_the_original_did():

@@ -70,6 +70,13 @@ def test_each_source_counts_once_and_pairs_meet_where_both_ran(tmp_path):
     )
 
 
+def test_a_model_that_won_its_only_source_of_three_has_no_rank(tmp_path):
+    scores = {name: {name: {"a": 0.8, "b": 0.7}} for name in "xyz"}
+    scores["x"]["x"]["once"] = 0.9
+    rows = [("a", 1, 0.5), ("b", 2, 0), ("once", None, 1)]
+    check(tables.models(stored(tmp_path, scores))[0], "model rank wins", rows)
+
+
 def test_a_source_and_a_set_name_each_models_best_rival(tmp_path):
     file = stored(tmp_path, SCORES)
     check(

@@ -5,11 +5,10 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from bagbench.cohorts.splits import PARTS
 from bagbench.config.cohorts import Cohort
-from bagbench.config.gap import Generator
 from bagbench.config.own_source import base_names, describe_models
 from bagbench.config.registry import FLOOR, is_own
 from bagbench.config.root import Config
@@ -30,7 +29,6 @@ from bagbench.studies.leaderboard.fingerprints import digest
 from bagbench.studies.shifted_mean.design import plan_studies
 
 _log = logging.getLogger(__name__)
-_Place = TypeVar("_Place", bound=Generator | Cohort)
 
 
 def excuse_rivals(values: Mapping[str, Any]) -> None:
@@ -69,8 +67,8 @@ class Field:
         known = {model for about in self.written.values() for model in about["models"]}
         return [model for model in self._only if model in models or model not in known]
 
-    def _entered(self, study: str, shared: list[str], places: list[_Place]) -> list[_Place]:
-        """Each with its models to train. A `shared` one that is new to the study joins them all."""
+    def _entered(self, study: str, shared: list[str], places: list[Any]) -> list[Any]:
+        """Generators or cohorts with the models to train. A new `shared` one joins them all."""
         stored = (about["models"] for about in self.rivals.sets.values())
         known = {m for models in stored if ("bayes" in models) == (study == "gap") for m in models}
         known.update(*(place.models or () for place in places))

@@ -22,6 +22,7 @@ _WINS = (
     "Wins is the share of its sets on which a model beats a rival, where each source counts once "
     "and a tie counts half, as the mean over the rivals that it met."
 )
+_FEW = "A rank needs half of the real sources, or half of the synthetic ones."
 _SHORTFALL = "A shortfall is the best rival's score minus the model's, so the leader's is negative."
 _PAIRS = "Each row's wins against the model with the column's number. Empty where they never met."
 _OF_SOURCE = (
@@ -43,7 +44,7 @@ def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
         "score."
     )
     note = f"{_SHORTFALL} Bold: the {interval} excludes 0. Dash: not run."
-    bold, wins = f"{_WINS} {note}", f"{_WINS} {brackets}"
+    bold, wins = f"{_WINS} {note}", f"{_WINS} {_FEW} {brackets}"
     listing = {  # by stem: the title, the caption and the function
         "tables/leaderboard": ("Standings: each model over all sets", wins, "models"),
         "figures/leaderboard_sources": ("Shortfalls by source", bold + _OF_SOURCE, "draw_sources"),

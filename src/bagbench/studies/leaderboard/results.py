@@ -159,14 +159,17 @@ class Ranks:
         return _against_the_best(table, means, "source").astype({"sets": "Int64"})
 
     def standings(self) -> pd.DataFrame:
-        """A row per model: the most wins first, and the ceilings last."""
+        """A row per model: the most wins first, then those of few sources, and the ceilings."""
         sets = self.sets().sort_values("shortfall", ascending=False, kind="stable")
         worst = sets.drop_duplicates("model").set_index("model")
         table, own = worst[["label", "competes"]].copy(), sets.groupby("model")
         for kind in (None, "real", "synthetic"):
             wins = self.pairs(kind).groupby("model")["wins"].mean().round(12)
             table[f"wins_{kind}" if kind else "wins"] = wins
-        table.insert(0, "rank", table["wins"].rank(method="min", ascending=False).astype("Int64"))
+        met = sets.groupby(["model", "kind"])["source"].nunique()
+        share = met.div(sets.groupby("kind")["source"].nunique()).groupby("model").max()
+        ranks = table["wins"].where(share >= 0.5).rank(method="min", ascending=False)
+        table.insert(0, "rank", ranks.astype("Int64"))
         table["sources"], table["sets"] = own["source"].nunique(), own.size()
         table["worst_shortfall"] = worst["shortfall"]
         table["worst_set"] = worst["set"].where(worst["shortfall"].notna())
