@@ -128,7 +128,7 @@ class Ranks:
                     failed = int(np.isnan(known["score"])) - int(np.isnan(models[other]["score"]))
                     won = (1 - np.sign(failed if np.isnan(shortfall) else shortfall)) / 2
                     pairs.append([*row.values(), known["competes"], other, won, shortfall, *ends])
-        table = pd.DataFrame(entries).drop(columns=["behind", "of"])
+        table = pd.DataFrame(entries).drop(columns=["behind", "of", "bagbench"], errors="ignore")
         self._entries = table.assign(place=pd.factorize(table["source"])[0])
         columns = [*_ABOUT, "model", "competes", "best_other", "won", *_SHORTFALL]
         numbers = dict.fromkeys(["won", *_SHORTFALL], float)
@@ -159,14 +159,17 @@ class Ranks:
         return _against_the_best(table, means, "source").astype({"sets": "Int64"})
 
     def standings(self) -> pd.DataFrame:
-        """A row per model: the most wins first, and the ceilings last."""
+        """A row per model: the most wins first, then those of few sources, and the ceilings."""
         sets = self.sets().sort_values("shortfall", ascending=False, kind="stable")
         worst = sets.drop_duplicates("model").set_index("model")
         table, own = worst[["label", "competes"]].copy(), sets.groupby("model")
         for kind in (None, "real", "synthetic"):
             wins = self.pairs(kind).groupby("model")["wins"].mean().round(12)
             table[f"wins_{kind}" if kind else "wins"] = wins
-        table.insert(0, "rank", table["wins"].rank(method="min", ascending=False).astype("Int64"))
+        met = sets.groupby(["model", "kind"])["source"].nunique()
+        share = met.div(sets.groupby("kind")["source"].nunique()).groupby("model").max()
+        ranks = table["wins"].where(share >= 0.5).rank(method="min", ascending=False)
+        table.insert(0, "rank", ranks.astype("Int64"))
         table["sources"], table["sets"] = own["source"].nunique(), own.size()
         table["worst_shortfall"] = worst["shortfall"]
         table["worst_set"] = worst["set"].where(worst["shortfall"].notna())
