@@ -6,7 +6,6 @@ with running(globals()) as job, job.checkpoint() as checkpoint:
     from bagbench.training import adam, memory
     from bagbench.training.cache import keep_bags
     from bagbench.training.fold_bags import SlideBags
-    from bagbench.training.grid import fit_grid
 
     device = job.device()
     told = None
@@ -21,11 +20,7 @@ with running(globals()) as job, job.checkpoint() as checkpoint:
     given_mb = job.resources.get("mem_mb", float("inf"))
     room = memory.for_bags(device, given_mb, **job.params.memory, shared=job.params.local)
     keep_bags(spec, train, val, protocol, fold.task, room, job.settings.cache_gb)
-    how = protocol, int(job.wildcards.seed), checkpoint
-    result = fit_grid(
-        lambda model, cells: adam.fit(model, train, val, cells, *how, task=fold.task),
-        spec,
-        [job.settings.cell],
-    )
+    cells, seed = [job.settings.cell], int(job.wildcards.seed)
+    result = adam.fit(spec, train, val, cells, protocol, seed, checkpoint, task=fold.task)
     job.say(result.summary())
     result.write(job.output.history, job.output.weights)

@@ -8,17 +8,19 @@ with running(globals()) as job, job.checkpoint() as checkpoint:
     from bagbench.synthetic import streams
     from bagbench.tasks import TWO_CLASSES
     from bagbench.training import sgd
-    from bagbench.training.grid import fit_grid
 
     device = job.device()
     spec = ModelSpec(**job.settings.model)
     told = entry(spec.name).told_patch_labels
-    bags = [LoadedBags.of(read_bags(f), device, told) for f in (job.input.train, job.input.val)]
-    how = Sgd(**job.settings.sgd), streams.model(job.settings.seed), checkpoint
-    result = fit_grid(
-        lambda model, cells: sgd.fit(model, *bags, cells, *how, task=TWO_CLASSES),
+    result = sgd.fit(
         spec,
+        LoadedBags.of(read_bags(job.input.train), device, told),
+        LoadedBags.of(read_bags(job.input.val), device, told),
         job.settings.cells,
+        Sgd(**job.settings.sgd),
+        streams.model(job.settings.seed),
+        checkpoint,
+        task=TWO_CLASSES,
     )
     job.say(result.summary())
     result.write(job.output.history, job.output.weights)

@@ -13,6 +13,7 @@ from bagbench import Bags, InputError, Process, bayes_log_odds, generate, instan
 from bagbench.bags.store import read_bags, write_bags
 from bagbench.config.root import check_config
 from bagbench.scoring.posterior_match import match_maps
+from bagbench.synthetic.generator import validation_bags
 from bagbench.synthetic.noise import shift_vector
 from bagbench.synthetic.slide import draw_tissue
 from bagbench.synthetic.slide_tumour import Tumour
@@ -174,6 +175,17 @@ def test_stored_slides_keep_their_estimator_and_show_a_row_with_tumour(tmp_path)
     shown = match_maps(bags, {"score": posterior})["score"]["truth"]
     assert shown
     assert all(any(row) and len(row) < 70 for row in shown)
+
+
+def test_validation_slides_have_a_rare_positive_and_are_otherwise_as_drawn():
+    data, counts = slides(scale=0.001, q_pos=0.05), set()
+    for seed in range(4):
+        drawn, val = generate(data, 25, 3, 1000 * seed + 1), validation_bags(data, 100, 3, seed)
+        counts.add(count := drawn.labels.sum())
+        assert val.labels.sum() == max(count, 1)
+        assert (np.maximum.reduceat(val.instance_labels, val.starts) == val.labels).all()
+        assert np.array_equal(val.features, drawn.features) == (count > 0)
+    assert min(counts) == 0 < max(counts)
 
 
 def test_other_generators_keep_the_settings_that_key_their_bags():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,16 +45,19 @@ def match_maps(bags: Bags, maps: Maps) -> dict[str, dict[str, Any]]:
     Spearman's, with the posterior and with its entropy: the uncertainty that is there to find.
     A diffuse lesion leaves nothing to find within a bag, so it has the pooled measure alone.
     """
-    truth, posterior = bags.instance_labels, instance_posterior(bags)
-    assert truth is not None
-    doubt = np.minimum(posterior, 1 - posterior)  # ranks as the entropy does
+    truth, positions = np.asarray(bags.instance_labels), np.asarray(bags.positions)
     positive = labels_of(bags) == 1
     starts, sizes = bags.starts[positive], bags.sizes[positive]
+    posterior, own = np.zeros(len(truth)), np.repeat(positive, bags.sizes)  # no measure needs more
+    posterior[own] = instance_posterior(
+        replace(bags, sizes=sizes, features=bags.features[own], positions=positions[own])
+    )
+    doubt = np.minimum(posterior, 1 - posterior)  # ranks as the entropy does
     groups = [starts[sizes == size, None] + np.arange(size) for size in np.unique(sizes)]
     examples = list(map(np.arange, starts[:_EXAMPLES], starts + sizes))
     data = process_of(bags)[0]
     if data.layout == "slide":  # too large to show whole, so its row with the most tumour stands in
-        y = np.asarray(bags.positions)[:, 1]
+        y = positions[:, 1]
         examples = [bag[y[bag] == np.bincount(y[bag], truth[bag]).argmax()] for bag in examples]
     found = {}
     for name, values in maps.items():

@@ -14,11 +14,11 @@ from bagbench.synthetic.noise import shape_noise, shift_vector
 from bagbench.synthetic.slide import Drawn, draw_slides
 
 
-def generate(data: ShiftedMean, n: int, delta: float, stream: int) -> Bags:
-    """Draw `n` bags by eqs 5–7, with the departures of `data` if it is a `Process`."""
-    process = Process.of(data)
-    draw = draw_slides if process.layout == "slide" else _draw_rectangles
-    sizes, features, positions, labels, shifted = draw(process, n, delta, stream)
+def generate(data: ShiftedMean, n: int, delta: float, stream: int, *, mixed: bool = False) -> Bags:
+    """Draw `n` bags by eqs 5–7, or by a `Process`. `mixed` slides are sure to have both classes."""
+    how = (process := Process.of(data)), n, delta, stream
+    drawn = draw_slides(*how, mixed) if process.layout == "slide" else _draw_rectangles(*how)
+    sizes, features, positions, labels, shifted = drawn
     ids = [f"bag{bag}" for bag in range(n)]
     settings = {"data": data.model_dump(), "n": n, "delta": delta, "stream": stream}
     return Bags(ids, sizes, features, positions, 1, labels, shifted.astype(np.int8), settings)
@@ -69,7 +69,7 @@ def training_bags(data: ShiftedMean, n: int, delta: float, seed: int = 0) -> Bag
 
 def validation_bags(data: ShiftedMean, n: int, delta: float, seed: int = 0) -> Bags:
     """The ⌊n/4⌋ bags that go with a training set of `n`."""
-    bags = generate(data, n // 4, delta, streams.validation(seed))
+    bags = generate(data, n // 4, delta, streams.validation(seed), mixed=True)
     return _with_both_classes(bags, "validation", f"n, which is {n}")
 
 

@@ -17,11 +17,13 @@ from bagbench.synthetic.slide_tumour import Tumour
 Drawn = tuple[NDArray[Any], ...]  # sizes, features, positions, labels, and what is shifted
 
 
-def draw_slides(data: Process, n: int, delta: float, stream: int) -> Drawn:
+def draw_slides(data: Process, n: int, delta: float, stream: int, mixed: bool) -> Drawn:
     """Each slide has a stream of its own, so more slides begin with the same ones."""
     quantiles, classes = np.random.RandomState([stream, 2]).random_sample((n, 2)).T
     sizes = np.interp(quantiles, list(SLIDE_PATCHES), list(SLIDE_PATCHES.values())) * data.scale
     sizes, labels = np.maximum(sizes.round(), data.min_patches).astype(int), classes < data.q_pos
+    if mixed:  # which changes nothing if both classes are there
+        labels[[classes.argmin(), classes.argmax()]] = True, False
     means = np.random.RandomState([data.direction_seed, 3]).normal(size=(data.tissues, data.m))
     along = whitened_shift(data, 1.0, 0)
     means = data.tissue_sd * (means - np.outer(means @ along, along) / (along @ along))

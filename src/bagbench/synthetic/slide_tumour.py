@@ -129,11 +129,11 @@ class Tumour:
             total = np.exp(np.maximum(main, -600, out=main), out=main).sum()
 
             def centres() -> Array:
-                held = np.stack([np.bincount(self.cell, row, cells.shape[1]) for row in main])
+                held = np.array([np.bincount(self.cell, r, cells.shape[1]) for r in main], float)
                 free = held.sum(axis=1, keepdims=True) - self.near(held)
                 chosen = (free[:, None] * np.exp(odds + cells - totals[:, None])).sum(axis=0)
                 shares = np.exp(small - cells[:, self.cell])
-                return np.concatenate([main, chosen[:, self.cell] * shares]) / total
+                return np.asarray(np.concatenate([main, chosen[:, self.cell] * shares]) / total)
 
             return top + np.log(total), centres
 
