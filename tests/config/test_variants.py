@@ -5,7 +5,9 @@ from copy import deepcopy
 
 import pytest
 import yaml
+from snakemake.cli import parse_config
 
+from bagbench.config.models import typed
 from bagbench.config.registry import ModelSpec, entry, label_of
 from bagbench.config.root import check_config
 from bagbench.io.errors import InputError
@@ -152,6 +154,23 @@ def test_temperature_is_the_studys_axis_only_beside_a_model_that_has_it():
 def test_a_bad_variant_is_refused(models, message):
     with pytest.raises(InputError, match=re.escape(message)):
         check_config(yaml.safe_load(f"synthetic: {{models: [{models}]}}"))
+
+
+@pytest.mark.parametrize("where", ["variant", "override", "command line"])
+def test_a_users_class_gets_the_same_values_wherever_they_are_written(where):
+    options = "options: {a: 1e-4, b: [1.e3, {c: -2E+1}], d: false, e: null, f: 3, g: 1e, h: 'x: y'}"
+    gap = f"{{n: [8], models: [{{name: 'n1', model: 'varied:Net', {options}}}]}}"
+    if where == "override":
+        gap = f"{{models: [varied:Net], overrides: [{{models: [varied:Net], {options}}}]}}"
+    given = typed(parse_config([f"gap={gap}"]))
+    study = check_config(given if where == "command line" else {"gap": yaml.safe_load(gap)}).gap
+    expected = [0.0001, [1000, {"c": -20}], False, None, 3, "1e", "x: y"]
+    assert list(study.training(*study.models).spec.options.values()) == expected
+
+
+def test_a_variant_that_only_enters_the_leaderboard_is_checked_too():
+    with pytest.raises(InputError, match="the variant 'sharp': options of clam: k: should"):
+        Plan({"gap": {}, "leaderboard": {"models": [SHARP | {"options": {"k": 0}}]}})
 
 
 def fits(*models, cells_per_job=1):

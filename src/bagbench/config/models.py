@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, product
 from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar
 
+import yaml
 from pydantic import (
     AfterValidator,
     Field,
@@ -35,9 +36,17 @@ _TAKEN = {
 }
 
 
+class _OptionError(InputError, ValueError):
+    """For pydantic, and for a plan: it may be the first to give a study a variant."""
+
+
 def _value(value: Any) -> Any:
     """YAML takes `1e-3` for text, and a user's model would be given that."""
-    if isinstance(value, str) and re.fullmatch(r"[+-]?[\d_]*\.?\d+[eE][+-]?\d+", value):
+    if isinstance(value, list):
+        return list(map(_value, value))
+    if isinstance(value, dict):
+        return {key: _value(own) for key, own in value.items()}
+    if isinstance(value, str) and re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?\d+", value):
         value = float(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("should be a finite number")
@@ -102,6 +111,16 @@ def _written(name: str) -> Any:
 ModelName = Annotated[str, WrapValidator(_read), PlainSerializer(_written)]
 
 
+def typed(given: Any, is_option: bool = False) -> Any:
+    """Snakemake hands on the nested values of --config as text, so `false` would be true."""
+    if isinstance(given, dict):
+        return {k: typed(v, is_option or k in ("options", "grid")) for k, v in given.items()}
+    if isinstance(given, list):
+        return [typed(value, is_option) for value in given]
+    is_word = isinstance(given, str) and re.fullmatch(r"~|[+-]?\.?\w[\w.]*([+-]\d+)?", given)
+    return yaml.safe_load(given) if is_option and is_word else given
+
+
 def _lists(settings: Any) -> Iterator[list[Any]]:
     """Every list of models, in settings that are checked or still as written."""
     if isinstance(settings, list):
@@ -162,7 +181,7 @@ class ModelOverride(Section):
     models: Distinct[ModelName] = Field(
         min_length=1, description="The models that it applies to, and so to their variants."
     )
-    options: dict[str, Any] = Field({}, description="Options of those models.")
+    options: dict[str, Value] = Field({}, description="Options of those models.")
     grid: Axes | None = Field(
         None,
         description="Replaces the axes of `grid` that it lists. Any other key is an option of "
@@ -216,16 +235,16 @@ def _choices(
 ) -> tuple[ModelSpec, list[Cell]]:
     """Each combination of the `searched` options as part of a cell, and the model at the first."""
     if math.prod(map(len, searched.values())) > _MOST_CHOICES:
-        raise ValueError(f"{model} has over {_MOST_CHOICES} combinations of options. List fewer")
+        raise _OptionError(f"{model} has over {_MOST_CHOICES} combinations of options. List fewer")
     axes = sorted(searched)
-    given = (dict(zip(axes, row, strict=True)) for row in product(*map(searched.get, axes)))
+    given = (dict(zip(axes, row, strict=True)) for row in product(*(searched[a] for a in axes)))
     try:
         specs = [ModelSpec(model_of(model), {**options, **own}).resolved() for own in given]
     except ValidationError as error:
-        raise ValueError(f"options of {model}: {' '.join(problems(error))}") from None
+        raise _OptionError(f"options of {model}: {' '.join(problems(error))}") from None
     cells: list[Cell] = [{OPTION + axis: spec.options[axis] for axis in axes} for spec in specs]
     if len(set(map(cell_name, cells))) < len(cells):
-        raise ValueError(f"the grid of {model} lists a value more than once. Remove the repeat")
+        raise _OptionError(f"the grid of {model} lists a value more than once. Remove the repeat")
     return specs[0], cells
 
 
@@ -248,14 +267,10 @@ def overridden(
         options |= step.options
         searched = {k: v for k, v in searched.items() if k not in step.options} | step.searched
         for key, value in step.model_dump().items():
-            if key in ("models", "options"):
-                continue
-            if key == "grid" and value:
-                value = {axis: value[axis] for axis in value if axis not in step.searched}
-            if isinstance(value, dict):
-                merged[key] = {**merged[key], **value}
-            elif value is not None or key in _NULLABLE:
-                merged[key] = value
+            if key == "grid" and value is not None:
+                merged[key] = merged[key] | {k: value[k] for k in value if k not in step.searched}
+            elif key not in ("models", "options") and (value is not None or key == "steps"):
+                merged[key] = value  # only `steps: null` says something: it lifts the limit
     return *_choices(model, options, searched), merged
 
 
@@ -263,10 +278,7 @@ def _as_override(variant: Variant, kind: type[ModelOverride]) -> ModelOverride:
     try:
         own = kind(models=[variant.model], options=variant.options, grid=variant.grid)
     except ValidationError as error:
-        raise ValueError(f"the variant '{variant}': {' '.join(problems(error))}") from None
+        raise _OptionError(f"the variant '{variant}': {' '.join(problems(error))}") from None
     if entry(variant).fits_itself and (idle := sorted(variant.grid.keys() - own.searched)):
-        raise ValueError(f"'{variant}' fits itself, so `grid.{idle[0]}` has no effect. Remove it")
+        raise _OptionError(f"'{variant}' fits itself, so `grid.{idle[0]}` has no effect. Remove it")
     return own
-
-
-_NULLABLE = {"steps"}  # elsewhere in an override, null means "as for the other models"

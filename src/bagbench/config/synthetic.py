@@ -237,7 +237,7 @@ class Comparison(Study, WithVariants):
     def _overridden(
         self, model: str, point: Point | None
     ) -> tuple[ModelSpec, list[Cell], dict[str, Any]]:
-        shared = {**dict(self.optimiser), "grid": self.grid.model_dump(), "at": {}}
+        shared = {**dict(self.optimiser), "grid": self.grid.model_dump()}
         here = [o for o in self.overrides if not o.at or (point and o.at.covers(point))]
         return overridden(model, shared, here, Override)
 

@@ -12,8 +12,10 @@ from typing import Any
 
 from snakemake.io import ancient
 from snakemake.logging import logger
+from snakemake.utils import update_config
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from bagbench.config.models import typed
 from bagbench.io.atomic import write_text
 from bagbench.io.digests import MEMORY
 from bagbench.io.errors import InputError, abridged
@@ -30,8 +32,9 @@ Function = Callable[..., Any]
 
 
 class Directives:
-    def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
+    def __init__(self, config: dict[str, Any], workflow: Any) -> None:
         """A job on a cluster reads the workflow again. Only the main process writes as it plans."""
+        update_config(config, typed(dict(workflow.config_settings.config)))
         is_main, self._workflow = workflow.is_main_process, workflow
         self._config, self._is_main, self._started = config, is_main, time.time()
         log = logging.getLogger("bagbench")
