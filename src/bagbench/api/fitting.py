@@ -17,18 +17,13 @@ from bagbench.cohorts.fold_plan import require_positions, require_positive
 from bagbench.cohorts.seen import describe_bags, training_details
 from bagbench.config import slides
 from bagbench.config.cohorts import parse_cohort
-from bagbench.config.registry import ModelSpec, entry, require_task
+from bagbench.config.registry import entry, require_task
 from bagbench.config.synthetic import Comparison, Override, Sgd
 from bagbench.io.errors import InputError, suggest
-from bagbench.io.names import Cell
 from bagbench.tasks import KINDS, TWO_CLASSES, Task
 from bagbench.training import adam, sgd
 from bagbench.training.cache import keep_bags
-from bagbench.training.direct import fit_directly
-from bagbench.training.grid import fit_grid
-from bagbench.training.history import VAL_LOSS
 from bagbench.training.memory import fair_share
-from bagbench.training.tracker import FitResult
 
 _log = logging.getLogger(__name__)
 
@@ -57,8 +52,8 @@ def fit(
     and then, if they are known, each validation bag's.
     """
     with checked():
-        own = Override(models=[model], options=dict(options or {}), grid=dict(grid or {}))
-        training, settings = Comparison(overrides=[own]).training(model), Sgd(**protocol)
+        given = Override(models=[model], options=dict(options or {}), grid=dict(grid or {}))
+        training, settings = Comparison(overrides=[given]).training(model), Sgd(**protocol)
     require_bags(train)
     require_bags(val)
     kind = _task(task, {"training": labels_of(train), "validation": labels_of(val)})
@@ -82,13 +77,8 @@ def fit(
         raise InputError(
             f"`fit` trains {model} on two classes only. Use `fit_slides`, or the model `auto`."
         )
-
-    def fit_cells(spec: ModelSpec, cells: list[Cell]) -> FitResult:
-        if kind.has_negatives:
-            return sgd.fit(spec, first, second, cells, settings, seed, task=kind)
-        return fit_directly(spec, first, second, VAL_LOSS, seed, kind)
-
-    return Model.best_of(fit_grid(fit_cells, training.spec, training.cells))
+    result = sgd.fit(training.spec, first, second, training.cells, settings, seed, task=kind)
+    return Model.best_of(result)
 
 
 def _task(name: str | None, parts: Mapping[str, NDArray[Any]]) -> Task:
@@ -147,11 +137,7 @@ def fit_slides(
         _log.warning("%d patients are in both `train` and `val`.", len(shared))
     sources = parts[0].stream(place), parts[1].stream(place)
     keep_bags(training.spec, *sources, training.protocol, task, fair_share(place), study.cache_gb)
-    result = fit_grid(
-        lambda spec, cells: adam.fit(spec, *sources, cells, training.protocol, seed, task=task),
-        training.spec,
-        training.cells,
-    )
+    result = adam.fit(training.spec, *sources, training.cells, training.protocol, seed, task=task)
     both = pd.concat([part.slides for part in parts]).drop_duplicates("slide_id")
     seen = replace(train, bags=replace(train.bags, slides=both))
     described = describe_bags({slide: seen.bags.path(slide) for slide in both["slide_id"]})

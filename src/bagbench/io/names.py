@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 from urllib.parse import quote
@@ -39,11 +39,10 @@ def without_options(cell: Cell) -> Cell:
     return {axis: value for axis, value in cell.items() if not axis.startswith(OPTION)}
 
 
-def by_options(cells: Sequence[Cell]) -> Iterator[tuple[dict[str, Any], list[Cell]]]:
-    """The runs of cells that are one and the same network, each with its options."""
-    for _, group in groupby(cells, key=lambda cell: json.dumps(options_in(cell))):
-        own = list(group)
-        yield options_in(own[0]), own
+def in_packs(cells: Sequence[Cell], size: int) -> list[list[Cell]]:
+    """Runs of up to `size` cells that have the same options, and so are one network."""
+    runs = (list(run) for _, run in groupby(cells, key=lambda cell: json.dumps(options_in(cell))))
+    return [run[first : first + size] for run in runs for first in range(0, len(run), size)]
 
 
 def option_text(value: Any) -> str:

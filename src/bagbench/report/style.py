@@ -122,7 +122,8 @@ def drawing(
         _spell_log_ticks(figure)
         make_legible(figure)
         # Lay out once, and pin the legends: they would follow the edge as the note moves it.
-        layout.execute(figure)
+        if figure.axes:
+            layout.execute(figure)
         figure.set_layout_engine(None)
         for legend in figure.legends:
             legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)

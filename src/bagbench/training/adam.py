@@ -1,6 +1,7 @@
 """The training protocol of Cui et al.: Adam, a slide a step, and early stopping."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bagbench.bags.store import labels_of
 from bagbench.bags.stream import read_ahead
 from bagbench.config.registry import ModelSpec, entry
 from bagbench.config.slides import Adam
-from bagbench.io.names import Cell
+from bagbench.io.names import Cell, options_in
 from bagbench.io.progress import Progress
 from bagbench.models.build import build
 from bagbench.models.interface import run
@@ -22,6 +23,7 @@ from bagbench.tasks import Task
 from bagbench.training.checkpoint import Checkpoint
 from bagbench.training.direct import fit_directly
 from bagbench.training.faults import check_untrained
+from bagbench.training.grid import fit_grid
 from bagbench.training.history import VAL_LOSS
 from bagbench.training.predict import validate
 from bagbench.training.seeding import seed_numpy, seeded
@@ -44,12 +46,11 @@ def fit(
     A cell has an `lr`; its other values are options of the model. The loss holds no penalty, so it
     compares between cells. Every cell starts from the same weights and sees the same slides.
     """
-    if entry(model.name).fits_itself:
+    if entry(model.name).fits_itself and not any(map(options_in, cells)):
         return fit_directly(model, train, val, VAL_LOSS, seed, task, checkpoint)
-    if len(cells) > 1:
-        return FitResult.merge(
-            [fit(model, train, val, [cell], settings, seed, task=task) for cell in cells]
-        )
+    if len(cells) > 1 or options_in(cells[0]):
+        again = partial(fit, train=train, val=val, settings=settings, seed=seed, task=task)
+        return fit_grid(again, model, [[cell] for cell in cells], checkpoint)
 
     options = {axis: value for axis, value in cells[0].items() if axis != "lr"}
     spec = ModelSpec(model.name, {**model.options, **options})

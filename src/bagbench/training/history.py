@@ -26,8 +26,7 @@ VAL_LOSS = Criterion("val_loss", higher_is_better=False)
 
 def read_histories(paths: Sequence[StrPath]) -> pd.DataFrame:
     """The histories of several fits as one; the column `fit` is each row's place in `paths`."""
-    frames = [read_frame(path, "history")[0].assign(fit=fit) for fit, path in enumerate(paths)]
-    return joined(frames)
+    return joined([read_frame(file, "history")[0].assign(fit=i) for i, file in enumerate(paths)])
 
 
 def joined(histories: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The training protocol of Harvey et al., for a stack of grid cells at once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Protocol, cast
 
@@ -13,7 +14,7 @@ from bagbench.bags.batch import BagSource, Batch, LoadedBags, in_order
 from bagbench.bags.store import labels_of
 from bagbench.config.registry import ModelSpec, entry
 from bagbench.config.synthetic import Sgd
-from bagbench.io.names import Cell
+from bagbench.io.names import Cell, in_packs, options_in
 from bagbench.io.progress import Progress
 from bagbench.models.build import build
 from bagbench.models.interface import Stack, run
@@ -22,7 +23,8 @@ from bagbench.training import fused
 from bagbench.training.checkpoint import Checkpoint, Stateful
 from bagbench.training.direct import fit_directly
 from bagbench.training.faults import check_untrained
-from bagbench.training.history import VAL_AUROC
+from bagbench.training.grid import fit_grid
+from bagbench.training.history import VAL_AUROC, VAL_LOSS
 from bagbench.training.predict import bag_logits
 from bagbench.training.seeding import seed_numpy, seeded
 from bagbench.training.tracker import FitResult, Tracker
@@ -44,12 +46,13 @@ def fit(
     That epoch has the best validation AUROC among those whose training AUROC exceeds it, or among
     all if there are none. Every cell starts from the same weights and sees the same batches.
     """
-    if entry(model.name).fits_itself:
-        return fit_directly(model, train, val, VAL_AUROC, seed, task, checkpoint)
-    if len(cells) > 1 and not entry(model.name).stacks:
-        return FitResult.merge(
-            [fit(model, train, val, [cell], settings, seed, task=task) for cell in cells]
-        )
+    if entry(model.name).fits_itself and not any(map(options_in, cells)):
+        criterion = VAL_AUROC if task.has_negatives else VAL_LOSS
+        return fit_directly(model, train, val, criterion, seed, task, checkpoint)
+    size = len(cells) if entry(model.name).stacks else 1
+    if len(cells) > size or options_in(cells[0]):
+        again = partial(fit, train=train, val=val, settings=settings, seed=seed, task=task)
+        return fit_grid(again, model, in_packs(cells, size), checkpoint)
 
     with seeded(seed, train.device):
         network = build(model, train.width, len(cells), task=task).to(train.device)

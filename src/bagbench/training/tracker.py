@@ -1,8 +1,8 @@
 """Follows a fit: records each epoch, and keeps each cell's best weights."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from bagbench.io.formats import write_frame
 from bagbench.io.names import Cell, cell_name
 from bagbench.models.interface import cell_state
 from bagbench.tasks import Task
-from bagbench.training.history import Criterion, choose, joined
+from bagbench.training.history import Criterion, choose
 from bagbench.training.weights import Weights, write_weights
 
 
@@ -32,20 +32,6 @@ class FitResult:
     criterion: Criterion
     history: pd.DataFrame
     weights: Weights
-
-    @classmethod
-    def merge(cls, parts: Sequence[Self]) -> Self:
-        """Fits of one model's cells, as if they had been trained together.
-
-        Weights have one set of options, so those of cells with others than the best's are dropped.
-        """
-        cells, histories = [c for part in parts for c in part.cells], [p.history for p in parts]
-        whole = cls(cells, parts[0].criterion, joined(histories), parts[0].weights)
-        best = whole.best_cell() if whole.history["best"].any() else ""
-        kept = next((p.weights for p in parts if best in p.weights.states), whole.weights)
-        alike = (part.weights for part in parts if part.weights.spec == kept.spec)
-        states = {cell: state for weights in alike for cell, state in weights.states.items()}
-        return replace(whole, weights=replace(kept, states=states))
 
     def best_cell(self) -> str:
         return str(choose(self.history, self.criterion, self.cells[0])["cell"])

@@ -15,25 +15,23 @@ from bagbench.scoring.intervals import DIFFERENCE
 from bagbench.studies.own_cohort.results import Results
 
 Pairs = Sequence[Sequence[str]]
+_SIDES = ["model", "other"]
 
 
 def synthetic(pairs: StrPath, scores: StrPath, shown: Pairs) -> Table:
-    numbers = _of(read_csv(pairs), shown)
-    smoke = set(
-        read_csv(scores).query("budget == 'smoke'").set_index(["model", "n", "delta"]).index
-    )
-    rows = []
+    numbers = pd.DataFrame(shown, columns=_SIDES).merge(read_csv(pairs))
+    rows, smoke = [], read_csv(scores).query("budget == 'smoke'").set_index(["model", "n", "delta"])
     for row in numbers.to_dict("records"):
         rows.append(_row(row, label_of, "AUROC", {"N": row["n"], "Δ": number(row["delta"])}))
-        if any((row[side], row["n"], row["delta"]) in smoke for side in ("model", "other")):
+        if any((row[side], row["n"], row["delta"]) in smoke.index for side in _SIDES):
             rows[-1]["Ahead"] = "smoke run: too few steps to tell"
     return numbers, pd.DataFrame(rows or [{"Note": "No two of these models ran at one size."}])
 
 
 def cohort(differences: StrPath, facts: StrPath, shown: Pairs) -> Table:
     """The metric that ranks models, and that of the maps. The numbers have every metric."""
-    numbers, results = _of(read_csv(differences), shown), Results(facts)
-    within = results.facts.say("Patch AUROC within slides")
+    numbers = pd.DataFrame(shown, columns=_SIDES).merge(read_csv(differences))
+    within = (results := Results(facts)).facts.say("Patch AUROC within slides")
     names = {results.task.primary: results.primary.name, "patch_auroc_within": within}
     rows = [
         _row(row, results.label, "Difference", {"Metric": names[row["metric"]]})
@@ -41,10 +39,6 @@ def cohort(differences: StrPath, facts: StrPath, shown: Pairs) -> Table:
         if row["metric"] in names
     ]
     return numbers, pd.DataFrame(rows or [{"Note": "No difference is defined."}])
-
-
-def _of(table: pd.DataFrame, pairs: Pairs) -> pd.DataFrame:
-    return pd.DataFrame(pairs, columns=["model", "other"]).merge(table)
 
 
 def _row(

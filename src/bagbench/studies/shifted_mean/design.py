@@ -10,7 +10,7 @@ from bagbench.config.models import Training
 from bagbench.config.registry import ModelSpec, entry, label_of
 from bagbench.config.root import Config
 from bagbench.config.synthetic import Comparison, Grid, Point, Sgd, ShiftedMean, Synthetic
-from bagbench.io.names import Cell, by_options, encode, number, pack_name
+from bagbench.io.names import Cell, encode, in_packs, number, pack_name
 from bagbench.report.words import listed
 
 SMOKE_STEPS = 1000  # the fewest steps that any published fit took
@@ -83,10 +83,7 @@ class FitPlan(ABC):
         """The grid cells of each of the model's jobs, by the job's name."""
         training = self.training[dataset][model]
         cells, size = training.cells, self.cells_per_job if entry(training.spec.name).stacks else 1
-        packs = [
-            own[i : i + size] for _, own in by_options(cells) for i in range(0, len(own), size)
-        ]
-        return {pack_name(pack): pack for pack in packs}
+        return {pack_name(pack): pack for pack in in_packs(cells, size)}
 
 
 @dataclass(frozen=True)
