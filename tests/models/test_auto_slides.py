@@ -10,17 +10,23 @@ from hypothesis import strategies as st
 
 import bagbench
 from bagbench.bags.batch import Batch, LoadedBags
+from bagbench.bags.store import write_bags
+from bagbench.bags.stream import StreamedBags
 from bagbench.config.registry import ModelSpec
 from bagbench.config.slides import Adam
 from bagbench.metrics import auroc
 from bagbench.models.auto.lesion import Lesion
-from bagbench.models.scan.raster import Raster, layout_of
+from bagbench.models.auto.pooling import covering
+from bagbench.models.scan.model import Scan
+from bagbench.models.scan.raster import WHOLE_BAG, Raster, layout_of
 from bagbench.scoring.inference import infer_bags
 from bagbench.tasks import TWO_CLASSES
 from bagbench.training import adam
 from bagbench.training.checkpoint import Checkpoint
-from tests.models.test_auto import COMPACT, CPU, draw, fitted
-from tests.support.planted_lesions import planted
+from tests.models.test_auto import COMPACT, CPU, SIGNALS, draw, fitted
+from tests.models.test_auto_fair import tissue
+from tests.support.planted_lesions import planted, write_each
+from tests.support.stand_in import GPU, stand_in
 
 
 def scattered_over(side, count=40, seed=0, patches=120):
@@ -55,9 +61,32 @@ def test_on_slides_it_maps_small_and_large_lesions_nearly_as_the_ceiling_does():
 def test_subsampled_patches_keep_their_neighbours(name):
     """One patch alone has an AUROC of 0.84."""
     train, test = scattered_over(2000), scattered_over(2000, seed=1)
-    logits, maps = infer_bags(bagbench.fit(name, train, train).best_model(), test, CPU)
+    logits, maps = infer_bags(model := bagbench.fit(name, train, train).best_model(), test, CPU)
+    assert "compact" in model.finding()
     assert auroc(test.labels, logits) > 0.9
     assert auroc(test.instance_labels, maps["score"]) > 0.93
+
+
+@pytest.mark.parametrize("name", ["paper", "scattered"])
+def test_gaps_in_a_sequence_do_not_change_the_finding(name):
+    settings, _, words = SIGNALS[name]
+    bags = draw(settings, delta=3, n=80)[0]
+    bags = replace(bags, positions=3 * bags.positions)
+    assert fitted(bags, bags).finding() == words
+
+
+def test_wide_cells_do_not_join_a_patients_slides():
+    positions = torch.tensor([[0, 0], [10, 0], [43, 0], [60, 0]])
+    batch = Batch(torch.zeros(4, 1), torch.tensor([4]), positions, slide_sizes=torch.tensor([2, 2]))
+    assert Raster(batch, 50).placements((1, 9)).counts.max() == 2
+
+
+def test_a_map_stays_finite_where_a_window_holds_thousands():
+    batch = Batch(torch.zeros(20_000, 1), torch.tensor([10_000] * 2), torch.zeros(20_000, 2).long())
+    values = torch.tensor([9.0, -9.0]).double().repeat_interleave(10_000)[:, None]
+    found = covering(Raster(batch, 100), values, (2, 2))
+    assert found.isfinite().all()
+    assert found[0] > found[-1]
 
 
 @pytest.mark.parametrize("side", [11, 16, 64, 400, 100_000])
@@ -125,6 +154,37 @@ def test_a_stopped_fit_resumes_and_ends_as_if_it_had_not_stopped(tmp_path):
         fit(rest := Stopping(bags), tmp_path / "saved"), wanted, rtol=0, atol=0
     )
     assert rest.read < 0.6 * whole.read
+
+
+def test_a_fit_with_a_lesion_resumes_on_a_gpu_and_maps_as_the_cpu_does(tmp_path):
+    bags, path = tissue(3, 3)[0], tmp_path / "saved"
+
+    def fit(source, path=None):
+        arguments = source, LoadedBags.of(bags, source.device), [{}], Adam(), 0
+        return adam.fit(ModelSpec("auto"), *arguments, Checkpoint(path, "key"), task=TWO_CLASSES)
+
+    wanted = infer_bags(fit(Stopping(bags), path).best_model(), bags, CPU)
+    with stand_in():
+        model = fit(LoadedBags.of(bags, GPU), path).best_model()
+        found = infer_bags(model, bags, GPU)
+        assert model.finding() == COMPACT
+    np.testing.assert_allclose(found[0], wanted[0], atol=1e-2)
+    np.testing.assert_allclose(found[1]["score"], wanted[1]["score"], atol=1e-3)
+
+
+def test_a_lesion_that_shortens_life_lies_in_bags_with_a_high_risk():
+    bags = draw(delta=3, n=60)[0]
+    times = np.random.default_rng(0).exponential(np.where(bags.labels, 1, 20))
+    bags = replace(bags, labels=np.stack([times, np.ones(60)], 1))
+    assert "bags with a high risk." in fitted(bags, bags, task="survival").finding()
+
+
+def test_scan_looks_at_no_neighbours_if_one_bag_lacks_positions(tmp_path):
+    bags = planted([36] * 120 + [5])
+    paths, last = write_each(tmp_path, bags), bags.features[-5:]
+    write_bags(paths[-1], bagbench.Bags(["bare"], np.array([5]), last, None, None))
+    (model := Scan(last.shape[1])).fit(source := StreamedBags(paths, bags.labels), source)
+    assert model.window in ((1, 1), WHOLE_BAG)
 
 
 def test_three_patients_give_no_finding_but_still_rank_new_bags():

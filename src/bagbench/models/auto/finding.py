@@ -11,9 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from bagbench.bags.batch import Batch
-from bagbench.models.auto.pooling import SHARP, around
-from bagbench.models.auto.training_set import TrainingSet
+from bagbench.models.auto.pooling import SHARP, neighbours
+from bagbench.models.auto.training_set import Part, TrainingSet
 
 _SIGNIFICANT = 2.5  # standard errors
 _TAIL = 1.5  # the sharpness at which a bag's highest instances are averaged
@@ -47,14 +46,17 @@ def in_words(claims: Sequence[int], holders: Sequence[str]) -> str:
     return text.format(holders=" and with ".join(holders)) or _NONE
 
 
-def measure(batch: Batch, maps: Tensor) -> Tensor:
+def measure(part: Part, maps: Tensor) -> Tensor:
     """(B, 5, S) from a (2, T, S) map for each side of the labels, as windows pool it and alone.
 
     The first measure is the mean. The others are from that mean: to the peak, to the lowest and
     the highest instances, and to the neighbours of the highest.
     """
-    sums, counts = around(batch, maps[1]) if batch.positions is not None else (maps[1], None)
-    near = sums if counts is None else torch.where(counts > 0, sums / counts, maps[1].mean(0))
+    _, batch, raster = part
+    near = raster.means(maps[1])[raster.owner]  # for an instance without neighbours
+    if batch.positions is not None:
+        sums, counts = neighbours(raster, maps[1])
+        near = torch.where(counts > 0, sums / counts, near)
     rows = []
     for bag in torch.cat([maps, near[None]]).split(batch.sizes.tolist(), dim=1):
         pooled, alone, beside = bag - bag.mean(1, keepdim=True)

@@ -4,6 +4,7 @@ In a lesion, the scores' density is taken to be the background's times exp(slope
 Under Gaussian noise and a wide cap, that is a shift by the slope.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -27,7 +28,7 @@ class Lesion(Fitted):
     def fit(
         self, parts: Sequence[tuple[Raster, Tensor]], holding: Tensor, windows: list[Window]
     ) -> None:
-        """From each batch's (T,) held-out scores, and which of the (N,) bags hold a lesion.
+        """From each batch's (T,) scores, and which of the (N,) bags hold a lesion.
 
         The other bags' levels differ by offsets alone. A bag's level is taken off its scores as
         far as offsets explain the levels of all bags.
@@ -58,8 +59,8 @@ class Lesion(Fitted):
         evidence, odds = self._evidence(raster, scores), []
         for window, share in zip(self.windows.tolist(), self.log_shares.tolist(), strict=True):
             placements = raster.placements(tuple(window))
-            ratios = placements.sums(evidence).clamp(-600, 600).exp() / (window[0] * window[1])
-            odds.append(placements.spread(ratios).log() + share)
+            covered = placements.log_spread(placements.sums(evidence))
+            odds.append(covered + share - math.log(math.prod(window)))
         slope, _, normaliser = self.tilts.cpu()
         return torch.add(torch.stack(odds).logsumexp(0), normaliser) / slope
 

@@ -63,11 +63,8 @@ class Local(Fitted):
 
     def forward(self, raster: Raster, values: Tensor, weights: Tensor | None = None) -> Tensor:
         """(B, E, O), from what `project` gives. Experts with (E,) `weights` of 0 may give 0."""
-        sides, shapes, readouts = (
-            self.sides.cpu(),
-            self._shapes(),
-            pooling.readouts(values.shape[3]),
-        )
+        sides, shapes = self.sides.cpu(), self._shapes()
+        readouts = pooling.readouts(values.shape[3])
         used = torch.ones(len(self.experts())) if weights is None else weights
         pairs = used.view(len(shapes), len(readouts), -1).any(2).nonzero().tolist()
         needed = defaultdict[int, set[Readout]](set)
@@ -113,10 +110,9 @@ class Local(Fitted):
         totals, experts = defaultdict[tuple[int, int, int, int], float](float), self.experts()
         for place in shares.nonzero().flatten().tolist():
             index, (_, readout, first) = place * len(self.shapes) // len(experts), experts[place]
+            span, share = readout.directions, float(shares[place])
             for side in range(first, first + self.sides.shape[1]):
-                totals[index, side, readout.directions.start, readout.directions.stop] += float(
-                    shares[place]
-                )
+                totals[index, side, span.start, span.stop] += share
         return totals
 
     def _parts(self, index: int) -> list[int]:

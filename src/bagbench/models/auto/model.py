@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from bagbench.bags.batch import BagSource, Batch, in_order
@@ -15,13 +15,14 @@ from bagbench.bags.store import labels_of
 from bagbench.io.errors import InputError
 from bagbench.models.auto import whole
 from bagbench.models.auto.blend import FOUND, Blend, blend
+from bagbench.models.auto.examination import examine
 from bagbench.models.auto.experts import SIGNS, Expert, list_experts, priors
-from bagbench.models.auto.finding import Claim, Tests, in_words, measure
+from bagbench.models.auto.finding import Claim, in_words
 from bagbench.models.auto.fitted import Fitted
 from bagbench.models.auto.lesion import Lesion
 from bagbench.models.auto.local import Local
 from bagbench.models.auto.order import canonical_labels
-from bagbench.models.auto.pooling import around
+from bagbench.models.auto.pooling import neighbours
 from bagbench.models.auto.training_set import Part, Scaler, TrainingSet
 from bagbench.models.auto.whitening import spaces
 from bagbench.models.findings import squashed
@@ -33,7 +34,6 @@ from bagbench.tasks import Task
 
 _NEIGHBOUR_WEIGHT = 4.0  # relative to an instance's own, per unit of their correlation
 _BAG_WEIGHT = 2.0  # relative to an instance's own, in the map of a diffuse signal
-_MINOR = 0.02  # of the best expert's chance: a smaller one is not worth a map
 
 
 class Auto(Fitted, Resumable):
@@ -88,8 +88,12 @@ class Auto(Fitted, Resumable):
             )
         standard = replace(batch, features=self.scaler(batch.features))
         raster, values = Raster(batch, int(self.local.grain)), self.local.project(standard)
-        scanned = [sign * scan(batch).logits.cpu()[:, None, None] for scan, sign in self._scans()]
-        local = self.local(raster, values, self._by_part(self.weights.cpu())[1])
+        _, of_local, of_scans = self._by_part(self.weights.cpu())
+        local, unused = self.local(raster, values, of_local), torch.zeros(len(batch), 1, 1)
+        scanned = [
+            sign * scan(batch).logits.cpu()[:, None, None] if weight else unused
+            for (scan, sign), weight in zip(self._scans(), of_scans, strict=True)
+        ]
         outputs = torch.cat([self.whole(standard), local, *scanned], 1)
         logits = (self.weights.cpu() @ outputs.double() + self.bias.cpu()) @ self.turn.cpu()
         part, oriented = Part(slice(None), standard, raster), values * self.local.flips.cpu()
@@ -99,7 +103,8 @@ class Auto(Fitted, Resumable):
         return by_class(batch, batch.to_device(logits.squeeze(1)), scores, self.task)
 
     def finding(self) -> str:
-        ends = ["a low answer", "a high answer"]
+        answer = "risk" if self.task.kind == "survival" else "answer"
+        ends = [f"a low {answer}", f"a high {answer}"]
         if self.task.has_classes:
             ends = [f"the class '{name}'" for name in self.task.names]
         return in_words(self.claims.tolist(), list(compress(ends, self.holders.tolist())))
@@ -110,10 +115,9 @@ class Auto(Fitted, Resumable):
         if len(self.lesion.windows):
             return self.lesion.forward(part.raster, -alone[:, 0] if is_low else alone[:, 0])
         if part.batch.positions is not None and self.resemblance:
-            (sums, counts), weight = around(part.batch, pooled), float(self.resemblance)
-            pooled = (pooled + _NEIGHBOUR_WEIGHT * weight * sums) / (
-                1 + _NEIGHBOUR_WEIGHT * weight * counts
-            )
+            sums, counts = neighbours(Raster(part.batch), pooled)
+            weight = _NEIGHBOUR_WEIGHT * float(self.resemblance)
+            pooled = (pooled + weight * sums) / (1 + weight * counts)
         if Claim.DIFFUSE in self.claims.tolist():  # an instance is shifted if its bag is
             return pooled + _BAG_WEIGHT * part.raster.means(pooled)[part.raster.owner]
         if is_low:
@@ -126,38 +130,17 @@ class Auto(Fitted, Resumable):
             yield part, self.local.project(part.batch, fits, data.folds[part.rows].tolist())
 
     def _examine(self, data: TrainingSet, fits: Tensor, found: Blend) -> None:
-        """Test the claims on each side's own experts, and fit the map of any lesion."""
-        experts, sides, searchers = self._experts(), self.local.sides.cpu().double(), []
-        for side in range(len(sides) // self.task.outputs):
-            own = torch.tensor([expert.side == side for expert in experts]) & (found.gains > 0)
-            chances = found.merits.masked_fill(~own, -torch.inf).softmax(0).nan_to_num()
-            searchers.append(F.normalize(chances * (chances > _MINOR * chances.max()), p=1, dim=0))
-        whole_share = self.shares * torch.tensor([expert.side is None for expert in experts])
-        measured, scored = [], []
-        for raw, (part, values) in zip(
-            in_order(data.bags), self._held_out(data, fits), strict=True
-        ):
-            maps = torch.cat([self._deviations(raw, part, values, each) for each in searchers], 2)
-            measured.append(measure(raw, maps * sides.sum(1)))
-            plain = self._deviations(raw, part, values, whole_share)[1]
-            scores = (plain + (1 - whole_share.sum()) * maps[1]) * sides.sum(1)
-            scored.append((Raster(raw, data.layout.grain, remember=False), scores))
-        residuals = data.objective.residuals @ sides.T
-        tests = Tests(torch.cat(measured), residuals, data)
-        claims, holders = tests.claims(found.gains, [expert.family for expert in experts])
+        pairs = zip(in_order(data.bags), self._held_out(data, fits), strict=True)
+        batches = ((own[0], partial(self._deviations, raw, *own)) for raw, own in pairs)
+        claims, holders, self.shares, self.lesion = examine(
+            data, found, self._experts(), self.local.sides.double(), batches
+        )
         self.claims = torch.tensor(claims)
         if self.task.outputs > 1:
             self.holders = holders[self.turn.argmax(0)]
-        else:
+        else:  # the first side is the high one
             self.holders = holders.flip(0) if self.turn > 0 else holders
-        compact = Claim.COMPACT in claims
-        if self.task.outputs == holders.sum() == 1 and (compact or not data.resemblance):
-            side = int(holders.byte().argmax())
-            self.shares = whole_share + (1 - whole_share.sum()) * searchers[side]
-            parts = [(raster, scores[:, side]) for raster, scores in scored]
-            windows = data.windows[:1] if Claim.SCATTERED in claims else data.windows
-            self.lesion.fit(parts, residuals[:, side] > 0, windows)
-        elif compact:
+        if Claim.COMPACT in claims and not len(self.lesion.windows):
             self.resemblance = torch.tensor(data.resemblance)
 
     def _deviations(self, batch: Batch, part: Part, values: Tensor, shares: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bagbench.bags.batch import Batch
 from bagbench.models.scan.raster import Layout, Placements, Raster, Window
 
 KINDS = 4  # directions in a set, where a bag may hold more than one thing
@@ -124,11 +123,10 @@ def covering(raster: Raster, values: Tensor, window: Window) -> Tensor:
     if window == (1, 1):
         return values
     placements = raster.placements(window)
-    return placements.spread((SHARP * deviations(placements, capped(values))).exp()).log() / SHARP
+    return placements.log_spread(SHARP * deviations(placements, capped(values))) / SHARP
 
 
-def around(batch: Batch, values: Tensor) -> tuple[Tensor, Tensor]:
-    """(T, D) the sums over each instance's eight neighbours, and (T, 1) their number."""
-    neighbours = batch.neighbours([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
-    present = (neighbours >= 0)[..., None].to(values)
-    return (values[neighbours] * present).sum(1), present.sum(1)
+def neighbours(raster: Raster, values: Tensor) -> tuple[Tensor, Tensor]:
+    """(T, D) the sums over the others in each instance's 3 × 3 cells, and (T, 1) their number."""
+    around = raster.surroundings(1)
+    return around.sums(values).squeeze(1) - values, around.counts.squeeze(1) - 1

@@ -55,9 +55,8 @@ class Mixture:
         if window == WHOLE_BAG:
             return shifts.squeeze(1)
         placements = raster.placements(window)
-        return (placements.spread(placements.sums(shifts)) / placements.spread(placements.counts))[
-            :, 0
-        ]
+        sums = placements.spread(placements.sums(shifts))
+        return (sums / placements.spread(placements.counts)).squeeze(1)
 
     def _groups(self) -> list[tuple[Window, Tensor]]:
         live = self.log_weights.isfinite()

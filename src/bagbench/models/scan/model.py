@@ -88,11 +88,8 @@ class Scan(SelfFitting):
         self._keep(sample, best.direction, mixture)
 
     def forward(self, batch: Batch) -> Output:
-        values, raster, mixture = (
-            self._values(batch),
-            Raster(batch, int(self.grain)),
-            self._mixture(),
-        )
+        values, mixture = self._values(batch), self._mixture()
+        raster = Raster(batch, int(self.grain))
         ratios, inside = mixture.log_ratios(raster, values)
         logits = mixture.slope * ratios + mixture.bias
         if mixture.generative and mixture.slope:

@@ -33,11 +33,8 @@ class Raster:
     """
 
     def __init__(self, batch: Batch, grain: int = 1, remember: bool = True) -> None:
-        self.owner, self.sizes, self.grain = (
-            torch.repeat_interleave(batch.sizes),
-            batch.sizes,
-            grain,
-        )
+        self.owner = torch.repeat_interleave(batch.sizes)
+        self.sizes, self.grain = batch.sizes, grain
         self._placed, self._remember = batch.positions is not None, remember
         self._known: dict[Window | int, Placements] = {}
         starts = batch.sizes.cumsum(0) - batch.sizes
@@ -46,6 +43,8 @@ class Raster:
             self.y = torch.zeros_like(self.x)
         else:
             cells = batch.positions.T // grain
+            if batch.slide_sizes is not None:  # wide cells must not join a patient's slides
+                cells[0] += (_WIDEST_GAP + 1) * torch.repeat_interleave(batch.slide_sizes)
             self.x, self.y = (_close_gaps(axis, self.owner, batch.sizes) for axis in cells)
         self.heights, self.widths = (
             torch.zeros_like(batch.sizes).scatter_reduce_(0, self.owner, axis + 1, "amax")
@@ -127,6 +126,10 @@ class Placements:
         for step in reversed(self._steps):
             values = _times(step.T, values)
         return values
+
+    def log_spread(self, logs: Tensor) -> Tensor:
+        """As `spread`, from and to logs in double precision. They level off before overflow."""
+        return self.spread(logs.clamp(-600, 600).exp()).log()
 
 
 class Layout(NamedTuple):

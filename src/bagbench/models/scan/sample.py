@@ -49,6 +49,8 @@ class Sample:
             total += centred.sum(0)
             gram += centred.T @ centred
             self.rasters.append(Raster(batch, self.grain, remember=count <= FEW))
+            if batch.positions is None:  # even if the typical bags have them
+                self.windows = candidate_windows(1, 1)
         if not gram.isfinite().all():
             raise InputError("the features hold NaN or infinite values. Remove those instances.")
         self.centre = self.centre + (total / count).to(self.centre.dtype)
