@@ -36,6 +36,7 @@ CPU = torch.device("cpu")
 GRID = {"layout": "grid", "r": 2, "s_low": 5, "s_high": 7}
 LESION = "Found a signal. It lies in some of the instances of bags with the class 'positive'."
 COMPACT = f"{LESION} They form compact lesions."
+SPREAD = "It is in the spread or the extremes of the features."
 SIGNALS = {
     "paper": ({}, 2, COMPACT),
     "grid": (GRID | {"direction": "dense"}, 1.8, COMPACT),
@@ -88,6 +89,26 @@ def test_a_change_of_variance_which_no_direction_shows():
     assert auroc(test.labels, logits) > 0.9
     assert auroc(test.instance_labels, maps["score"]) > 0.85
     assert "spread" in model.finding()
+
+
+def test_a_wider_feature_in_every_instance_is_no_lesion():
+    train = draw(delta=1e-6, n=100)[0]
+    train.features[np.repeat(train.labels, train.sizes) == 1, 0] *= 2
+    assert fitted(train, train).finding() in ("Found a signal.", f"Found a signal. {SPREAD}")
+
+
+def test_a_faint_lesion_without_positions_is_not_called_diffuse():
+    train = replace(draw({"r": 8}, delta=0.4, n=600)[0], positions=None, step=None)
+    assert fitted(train, train).finding() in ("Found a signal.", LESION)
+
+
+@pytest.mark.parametrize("is_diffuse", [True, False])
+def test_a_number_is_diffuse_only_if_it_shifts_every_instance(is_diffuse):
+    train, generator = draw(delta=1e-6, n=100)[0], np.random.default_rng(0)
+    shares = np.repeat(labels := generator.random(100), train.sizes)
+    train.features[:, 0] += 3 * (shares if is_diffuse else generator.random(len(shares)) < shares)
+    train = replace(train, labels=labels)
+    assert ("diffuse" in fitted(train, train, task="regression").finding()) == is_diffuse
 
 
 def test_neighbours_that_resemble_each_other():

@@ -17,6 +17,7 @@ from bagbench.models.auto.training_set import Part, TrainingSet
 _SIGNIFICANT = 2.5  # standard errors
 _TAIL = 1.5  # the sharpness at which a bag's highest instances are averaged
 _DIFFUSE = 0.5  # a signal is diffuse if its tails grow by less than this share of the mean's shift
+_LOPSIDED = 1.5  # a small lesion adds over so many times as much to the upper tail as to the lower
 _COMPACT, _SCATTERED = 0.15, 0.3  # of a lesion's score that neighbours have: at least, and at most
 _DECISIVE = 5.0  # nats by which a family must beat all others for a finding to describe it
 
@@ -76,7 +77,7 @@ class Tests:
 
     def __init__(self, measured: Tensor, residuals: Tensor, data: TrainingSet) -> None:
         self._measured, self._objective = measured, data.objective
-        self._has_windows = len(data.windows) > 1
+        self._has_windows, self._has_classes = len(data.windows) > 1, data.task.has_classes
         logs = torch.tensor(data.bags.sizes).double().log()[:, None]
         self._size = F.normalize(logs - logs.mean(), dim=0, eps=1e-6)
         self._residuals = self._unit(residuals)
@@ -92,14 +93,14 @@ class Tests:
         winner = best if gains.max() > others.max() + _DECISIVE else ""
         if winner in _DESCRIBED:
             return [Claim.SIGNAL, _DESCRIBED[winner]], torch.zeros(mean.shape[1], dtype=torch.bool)
-        # A small lesion lengthens the upper tail alone. One in most of a bag raises the mean, and
+        # A small lesion raises its bag's peak. One in most of a bag raises the mean, and
         # leaves the rest behind as a lower tail.
-        small = self._rises(peak) & (self._errors(high - low) > 1)
-        small &= self._errors(peak - _DIFFUSE * mean) > 0
+        small = self._rises(peak) & (self._errors(peak - _DIFFUSE * mean) > 0)
+        # Mere wider noise raises the peak too, but not one tail alone, the mean or the neighbours.
+        small &= (self._errors(high - _LOPSIDED * low) > 1) | self._rises(mean) | self._rises(near)
         large = self._rises(mean) & self._rises(low) & (self._errors(low - _DIFFUSE * mean) > 0)
         if not (holders := small | large).any():
-            bounds = [self._rises(_DIFFUSE * mean + tail) for tail in (low, -low, high, -high)]
-            is_diffuse = torch.stack(bounds).all(0).any()
+            is_diffuse = self._diffuse(mean, low, high).any()
             return [Claim.SIGNAL, Claim.DIFFUSE] if is_diffuse else [Claim.SIGNAL], holders
         claims = [Claim.SIGNAL, Claim.LOCAL]
         compact = self._rises(near) & (self._errors(near - _COMPACT * high) > 0)
@@ -113,12 +114,24 @@ class Tests:
             claims.append(Claim.KINDS)
         return claims, holders
 
-    def _rises(self, values: Tensor) -> Tensor:
-        return self._errors(values) > _SIGNIFICANT
+    def _diffuse(self, mean: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        """(S,) whether the tails change too little for a lesion in half of a bag, or in less.
 
-    def _errors(self, values: Tensor) -> Tensor:
-        """(S,) by how many standard errors (N, S) values are correlated with the residuals."""
-        terms = self._unit(values) * self._residuals
+        Such a lesion that raised the mean by d would lengthen each tail by about `_TAIL` × d².
+        """
+        rise = 2 * (mean * self._residuals).sum(0) / len(mean) ** 0.5  # d, between the sides
+        allowed = (_TAIL * rise).clamp(0, _DIFFUSE) * mean
+        bounds = [self._rises(allowed + tail) for tail in (low, -low, high, -high)]
+        if not self._has_classes:  # a share from none to all makes middling labels' bags widest
+            bounds.append(~self._rises(low + high, self._unit(-self._residuals.square())))
+        return torch.stack(bounds).all(0)
+
+    def _rises(self, values: Tensor, units: Tensor | None = None) -> Tensor:
+        return self._errors(values, units) > _SIGNIFICANT
+
+    def _errors(self, values: Tensor, units: Tensor | None = None) -> Tensor:
+        """(S,) by how many standard errors (N, S) values go with the residuals, or `units`."""
+        terms = self._unit(values) * (self._residuals if units is None else units)
         correlations = terms.sum(0)
         effects = torch.tensor([self._objective.design_effect(side) for side in terms.T])
         return (
