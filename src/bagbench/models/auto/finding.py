@@ -88,16 +88,23 @@ class Tests:
         `gains` has the nats of each expert, and `families` its family.
         """
         mean, peak, low, high, near = self._measured.unbind(1)
-        best = families[int(gains.argmax())]
-        others = gains[torch.tensor([family != best for family in families])]
-        winner = best if gains.max() > others.max() + _DECISIVE else ""
+        best = {
+            name: gains[torch.tensor([f == name for f in families])].max() for name in set(families)
+        }
+        first, second = sorted(best, key=lambda name: (-float(best[name]), name))[:2]
+        winner = first if (lead := best[first] - best[second]) > _DECISIVE else ""
         if winner in _DESCRIBED:
             return [Claim.SIGNAL, _DESCRIBED[winner]], torch.zeros(mean.shape[1], dtype=torch.bool)
         # A small lesion raises its bag's peak. One in most of a bag raises the mean, and
         # leaves the rest behind as a lower tail.
         small = self._rises(peak) & (self._errors(peak - _DIFFUSE * mean) > 0)
-        # Mere wider noise raises the peak too, but not one tail alone, the mean or the neighbours.
-        small &= (self._errors(high - _LOPSIDED * low) > 1) | self._rises(mean) | self._rises(near)
+        # Mere wider noise raises the peak too, but neither one tail alone nor the mean, and the
+        # range family explains it as well as any.
+        small &= (
+            (self._errors(high - _LOPSIDED * low) > 1)
+            | self._rises(mean)
+            | (best[first] > best["range"] + _DECISIVE)
+        )
         large = self._rises(mean) & self._rises(low) & (self._errors(low - _DIFFUSE * mean) > 0)
         if not (holders := small | large).any():
             is_diffuse = self._diffuse(mean, low, high).any()
@@ -110,7 +117,7 @@ class Tests:
             self._has_windows and (self._rises(_SCATTERED * high - near) & ~compact)[holders].all()
         ):
             claims.append(Claim.SCATTERED)
-        if winner == "any kind":
+        if winner == "any kind" and lead > 2 * _DECISIVE:  # it also wins if one search went astray
             claims.append(Claim.KINDS)
         return claims, holders
 
