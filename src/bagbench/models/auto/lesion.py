@@ -61,14 +61,14 @@ class Lesion(Fitted):
             placements = raster.placements(tuple(window))
             covered = placements.log_spread(placements.sums(evidence))
             odds.append(covered + share - math.log(math.prod(window)))
-        slope, _, normaliser = self.tilts.cpu()
+        slope, _, normaliser = self.tilts.cpu().unbind()
         return torch.add(torch.stack(odds).logsumexp(0), normaliser) / slope
 
     def _standard(self, raster: Raster, scores: Tensor) -> Tensor:
         """(T,) to (T, 1)."""
         mean, spread, usual, trust = self.background.tolist()
-        offsets = trust * (_levels(raster, scores) - usual)
-        return ((scores - offsets[raster.owner] - mean) / spread)[:, None]
+        offsets = _levels(raster, scores).sub(usual).mul(trust)
+        return (scores - offsets[raster.owner]).sub(mean).div(spread)[:, None]
 
     def _evidence(self, raster: Raster, scores: Tensor) -> Tensor:
         """(T, H) each instance's log density ratio."""

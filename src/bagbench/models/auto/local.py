@@ -35,8 +35,7 @@ class Local(Fitted):
         if task.outputs == 1:  # instances may raise it, or lower it
             sides = torch.cat([sides, -sides])
         windows = [*data.windows, ANY_SIZE] if len(data.windows) > 1 else data.windows
-        baselines = [baseline for space in spaces for baseline in space.baselines]
-        self.shapes = torch.tensor([(*window, each) for each in baselines for window in windows])
+        self.shapes = torch.tensor([(*window, s.baseline) for s in spaces for window in windows])
         self.grain, self.sides = torch.tensor(data.layout.grain), sides
         found = find_directions(data, spaces, sides, kinds).to(device)
         fits, flips = _for_shapes(data, found, self._shapes(), data.targets @ sides.T)
@@ -133,7 +132,7 @@ def _for_shapes(
 
     A shape's sums have a deviation of 1 in the bags on the other side, which hold no lesion.
     """
-    spaces, cells = [int(shape.baseline != Baseline.COHORT) for shape in shapes], found.shape[1:-1]
+    spaces, cells = [int(shape.baseline) for shape in shapes], found.shape[1:-1]
     squares, skews = torch.zeros(len(targets), len(shapes), cells.numel()), []
     for rows, batch, raster in data.parts():
         values = [(batch.features @ each.flatten(0, 2).T).cpu() for each in found]
@@ -142,14 +141,15 @@ def _for_shapes(
                 placements = raster.placements(shape.window)
                 sums = pooling.deviations(placements, pooling.centre(raster, values[space], shape))
                 squares[rows, index] = (placements.log_prior.exp().float() * sums.square_()).sum(1)
-        within = pooling.centre(raster, values[-1], Shape(1, 1, Baseline.BAG))
+        within = pooling.centre(raster, torch.cat(values, 1), Shape(1, 1, Baseline.BAG))
         skews.append(raster.means(within**3) / raster.means(within**2).clamp(min=1e-12) ** 1.5)
     others = F.normalize(targets.clamp(max=0).neg(), p=1, dim=0)
     spreads = torch.einsum("nks,ncksd->cksd", others, squares.unflatten(2, cells)).sqrt()
     fits = found[spaces] * torch.where(spreads > 1e-3, 1 / spreads, 0)[..., None].to(found)
-    means = torch.einsum("nm,ksdm->nksd", data.means, found[-1].cpu())
-    flipped = _is_halo(targets[..., None], means, torch.cat(skews).unflatten(1, cells))
-    flips = torch.stack([torch.ones(cells), 1 - 2.0 * flipped])[spaces]
+    means = torch.einsum("nm,cksdm->ncksd", data.means, found.cpu())
+    flipped = _is_halo(targets[:, None, ..., None], means, torch.cat(skews).view_as(means))
+    flipped[Baseline.COHORT] = False  # it has no halo
+    flips = (1 - 2.0 * flipped)[spaces]
     return fits.transpose(0, 1).contiguous(), flips.transpose(0, 1)
 
 

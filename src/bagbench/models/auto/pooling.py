@@ -77,13 +77,15 @@ def windows(layout: Layout) -> list[Window]:
     ]
 
 
-def centre(raster: Raster, values: Tensor, shape: Shape) -> Tensor:
-    """(T, D) less the mean of what they must stand out from."""
+def centre(raster: Raster, values: Tensor, shape: Shape, transposed: bool = False) -> Tensor:
+    """(T, D) less the mean of what they must stand out from. Slopes take it `transposed`."""
     if shape.baseline == Baseline.COHORT:
         return values
     if shape.baseline == Baseline.BAG:
         return values - raster.means(values)[raster.owner]
     around = raster.surroundings(max(shape.window) // 2 + 1)
+    if transposed:
+        return values - around.spread(values[:, None] / around.counts)
     return values - (around.sums(values) / around.counts).squeeze(1)
 
 

@@ -19,7 +19,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bagbench.models.auto import pooling
-from bagbench.models.auto.pooling import CAP, SHARP, Shape
+from bagbench.models.auto.pooling import CAP, SHARP
 from bagbench.models.auto.starts import starts
 from bagbench.models.auto.training_set import Part, TrainingSet
 from bagbench.models.auto.whitening import Space
@@ -76,7 +76,7 @@ class _Pass:
     ) -> None:
         """`targets` is (N, K, S), and `parts` has each bag's."""
         self._data, self._parts, self._space, self._state = data, parts, space, state
-        self._targets, self._shape = targets[..., None, None], Shape(1, 1, space.baselines[0])
+        self._targets = targets[..., None, None]
         self._others = F.normalize(self._targets.clamp(max=0).neg(), p=1, dim=0)
         of_windows = _GAUSSIAN if space.independent else SHARP
         self._sharpness = [_SOFT, SHARP, *[of_windows] * (len(data.windows) - 1)]
@@ -92,9 +92,9 @@ class _Pass:
         bags = list(zip(batch.split(batch.features), self._parts[rows].tolist(), strict=True))
         values = torch.cat([bag @ self._weights[number].T for bag, number in bags]).cpu()
         limit = CAP * self._state.spreads[0].flatten()
-        levelled = (pooling.centre(raster, values, self._shape) / limit).tanh_()
+        levelled = (pooling.centre(raster, values, self._space.shape) / limit).tanh_()
         slopes = self._slopes(part, levelled * limit).mul_(1 - levelled.square_())
-        slopes = pooling.centre(raster, slopes, self._shape)
+        slopes = pooling.centre(raster, slopes, self._space.shape, transposed=True)
         targets = self._targets[rows].expand_as(self._peaks[rows, 0]).flatten(1)
         if self._space.independent:
             # The other side's bags hold only noise, save along the direction that they were
@@ -144,12 +144,15 @@ class _Pass:
         if self._space.independent:  # the best of many features goes with any labels
             merits -= sparsity[-1, ..., 0].sqrt() * math.log(2 * units.shape[-1])
         order = self._order(merits, (peaks * shares).sum(1))[None]
-        estimate = (_MEMORY * estimate + without_each(moments)).take_along_dim(order[..., None], -2)
-        spreads, shares = spreads.take_along_dim(order, -1), shares.take_along_dim(order, -1)
+        estimate = _taken(_MEMORY * estimate + without_each(moments), order[..., None])
+        spreads, shares = _taken(spreads, order), _taken(shares, order)
         return _State(_apart(_units(self._space, estimate)), estimate, spreads, shares)
 
     def _order(self, merits: Tensor, peaks: Tensor) -> Tensor:
-        """(K, S, G, D) the best first, but in the first set a pair that is best together."""
+        """(K, S, G × D) each set's directions, from the best.
+
+        The first set starts with a pair that is best together, or with the best of either set.
+        """
         first, peaks, count = merits[:, :, :1], peaks[:, :, :, :1], merits.shape[-1]
         first[..., 0] += _INCUMBENT
         if count > 1:
@@ -158,13 +161,22 @@ class _Pass:
             paired = joint > self._errors(peaks).amax(-1) + _PAIRED
             members = F.one_hot(pairs[best], count).sum(-2) * paired[..., None]
             first += members * (1 + 2 * first.abs().max())
-        return merits.argsort(dim=-1, descending=True, stable=True)
+        merits, order = merits.sort(dim=-1, descending=True, stable=True)
+        order += count * torch.arange(order.shape[2])[:, None]
+        overtaken = merits[:, :, -1, 0] > merits[:, :, 0, 0] + _INCUMBENT
+        order[:, :, 0, 0] = torch.where(overtaken, order[:, :, -1, 0], order[:, :, 0, 0])
+        return order.flatten(2)
 
     def _errors(self, peaks: Tensor) -> Tensor:
         """By how many standard errors (N, K, S, G, D) peaks go with their fits' targets."""
         units = F.normalize(self._data.centred(peaks), dim=0)
         correlations = (units * F.normalize(self._targets, dim=0)).sum(0).clamp(-0.99, 0.99)
         return correlations * (len(peaks) / (1 - correlations.square())).sqrt()
+
+
+def _taken(values: Tensor, order: Tensor) -> Tensor:
+    """(any, K, S, G, D, ...) in an order that runs over G and D together."""
+    return values.flatten(3, 4).take_along_dim(order, 3).view_as(values)
 
 
 def _units(space: Space, estimates: Tensor) -> Tensor:

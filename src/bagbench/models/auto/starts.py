@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from bagbench.models.auto import pooling
-from bagbench.models.auto.pooling import SHARP, Shape
+from bagbench.models.auto.pooling import SHARP
 from bagbench.models.auto.training_set import TrainingSet
 from bagbench.models.auto.whitening import Space
 
@@ -37,13 +37,13 @@ def _outstanding(data: TrainingSet, space: Space, weights: Tensor, kinds: int) -
 
     They need not move a bag's mean with its label, as two concepts do that must occur together.
     """
-    width, shape = data.bags.width, Shape(1, 1, space.baselines[0])
+    width = data.bags.width
     totals = torch.zeros(len(data.windows), *weights.shape[1:], 2 * width)
     for rows, batch, raster in data.parts():
         if rows.start and torch.rand(()) * data.bags.sizes.sum() > _SCREENED:
             continue
         values = batch.features.cpu() * space.whitener.diagonal()
-        values = pooling.capped(pooling.centre(raster, values, shape))
+        values = pooling.capped(pooling.centre(raster, values, space.shape))
         for total, placements in zip(totals, map(raster.placements, data.windows), strict=True):
             sums = pooling.deviations(placements, values)
             peaks = [pooling.peaks(placements, sums, sign * SHARP) * sign for sign in (1, -1)]

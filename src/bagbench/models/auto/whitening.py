@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from bagbench.models.auto.pooling import Baseline
+from bagbench.models.auto.pooling import Baseline, Shape
 from bagbench.models.auto.training_set import TrainingSet
 from bagbench.models.scan.sample import shrunk_correlation
 
@@ -16,11 +16,16 @@ _OFFSETS = 0.05  # the share of the variance between bags from which they count 
 class Space(NamedTuple):
     whitener: Tensor  # (M, M) symmetric
     independent: bool  # whether the features' correlations are mere chance
-    baselines: tuple[Baseline, ...]  # it is searched with the first, and read with each
+    baseline: Baseline
+
+    @property
+    def shape(self) -> Shape:
+        """By which a search centres the instances, whatever their window."""
+        return Shape(3, 3, self.baseline)
 
 
 def spaces(data: TrainingSet) -> list[Space]:
-    """The space of raw instances, and a within-bag one if bags are offset or neighbours alike."""
+    """One for each `Baseline` in turn, as far as bags are offset and neighbours are alike."""
     sample = data.sample
     found = [_space(sample, len(sample), Baseline.COHORT)]
     _, owners, counts = data.owners.unique(return_inverse=True, return_counts=True)
@@ -29,8 +34,8 @@ def spaces(data: TrainingSet) -> list[Space]:
     within = sample - (sums / counts[:, None].to(sums))[owners]
     variance = float(within.square().mean()) * len(sample) / max(free, 1)
     if data.tiles is not None:
-        whitener = _whitener(data.tiles.double(), variance)
-        found.append(Space(whitener, False, (Baseline.BAG, Baseline.SURROUNDINGS)))
+        found.append(Space(_whitener(data.tiles.double(), variance), False, Baseline.BAG))
+        found.append(_space(within, free, Baseline.SURROUNDINGS))
     elif free and variance < (1 - _OFFSETS) * sample.square().mean():
         found.append(_space(within, free, Baseline.BAG))
     return found
@@ -41,9 +46,9 @@ def _space(rows: Tensor, count: int, baseline: Baseline) -> Space:
     spread = covariance.diagonal().sqrt().clamp(min=0.05)
     correlation = shrunk_correlation(covariance / torch.outer(spread, spread), count)
     if correlation is None:
-        return Space(torch.diag(1 / spread).float(), True, (baseline,))
+        return Space(torch.diag(1 / spread).float(), True, baseline)
     covariance = correlation * torch.outer(spread, spread)
-    return Space(_whitener(covariance, float(covariance.diagonal().mean())), False, (baseline,))
+    return Space(_whitener(covariance, float(covariance.diagonal().mean())), False, baseline)
 
 
 def _whitener(covariance: Tensor, variance: float) -> Tensor:
