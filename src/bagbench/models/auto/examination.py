@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bagbench.models.auto.blend import Blend
 from bagbench.models.auto.experts import Expert
-from bagbench.models.auto.finding import Claim, Tests, measure
+from bagbench.models.auto.finding import DECISIVE, Claim, Tests, measure
 from bagbench.models.auto.lesion import Lesion
 from bagbench.models.auto.training_set import Part, TrainingSet
 from bagbench.models.scan.raster import Raster
@@ -60,7 +60,14 @@ def examine(
 
 
 def _searchers(found: Blend, experts: Sequence[Expert], side: int) -> Tensor:
-    """(E,) the shares of a side's experts among themselves, or zeros if none gains."""
+    """(E,) the shares of a side's experts among themselves, or zeros if none gains.
+
+    A direction that was searched against the surroundings also sees kinds of normal tissue once
+    those are not taken off. It is used only if it is decisively better.
+    """
     own = torch.tensor([expert.side == side for expert in experts]) & (found.gains > _ROUNDING)
+    plain = own & torch.tensor([not expert.surroundings for expert in experts])
+    if plain.any() and found.gains[own].max() < found.gains[plain].max() + DECISIVE:
+        own = plain
     chances = found.merits.masked_fill(~own, -torch.inf).softmax(0).nan_to_num()
     return F.normalize(chances * (chances > _MINOR * chances.max()), p=1, dim=0)

@@ -28,6 +28,7 @@ class Expert(NamedTuple):
     family: str
     needs_positions: bool = False
     side: int | None = None  # of the labels, in whose bags it looks for instances
+    surroundings: bool = False  # whether it measures instances against theirs
 
 
 def list_experts(
@@ -52,4 +53,5 @@ def priors(experts: Sequence[Expert]) -> tuple[Tensor, Tensor]:
 
 def _local(shape: Shape, readout: Readout, side: int) -> Expert:
     family = "two kinds" if readout.together else "any kind" if readout.kinds > 1 else "one kind"
-    return Expert(family, shape.window != (1, 1) or shape.baseline == Baseline.SURROUNDINGS, side)
+    surroundings = shape.baseline == Baseline.SURROUNDINGS
+    return Expert(family, shape.window != (1, 1) or surroundings, side, surroundings)

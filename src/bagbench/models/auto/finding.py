@@ -19,7 +19,7 @@ _TAIL = 1.5  # the sharpness at which a bag's highest instances are averaged
 _DIFFUSE = 0.5  # a signal is diffuse if its tails grow by less than this share of the mean's shift
 _LOPSIDED = 1.5  # a small lesion adds over so many times as much to the upper tail as to the lower
 _COMPACT, _SCATTERED = 0.15, 0.3  # of a lesion's score that neighbours have: at least, and at most
-_DECISIVE = 5.0  # nats by which a family must beat all others for a finding to describe it
+DECISIVE = 5.0  # nats by which a family must beat all others for a finding to describe it
 
 
 class Claim(IntEnum):
@@ -92,7 +92,7 @@ class Tests:
             name: gains[torch.tensor([f == name for f in families])].max() for name in set(families)
         }
         first, second = sorted(best, key=lambda name: (-float(best[name]), name))[:2]
-        winner = first if (lead := best[first] - best[second]) > _DECISIVE else ""
+        winner = first if (lead := best[first] - best[second]) > DECISIVE else ""
         if winner in _DESCRIBED:
             return [Claim.SIGNAL, _DESCRIBED[winner]], torch.zeros(mean.shape[1], dtype=torch.bool)
         # A small lesion raises its bag's peak. One in most of a bag raises the mean, and
@@ -103,7 +103,7 @@ class Tests:
         small &= (
             (self._errors(high - _LOPSIDED * low) > 1)
             | self._rises(mean)
-            | (best[first] > best["range"] + _DECISIVE)
+            | (best[first] > best["range"] + DECISIVE)
         )
         large = self._rises(mean) & self._rises(low) & (self._errors(low - _DIFFUSE * mean) > 0)
         if not (holders := small | large).any():
@@ -117,7 +117,7 @@ class Tests:
             self._has_windows and (self._rises(_SCATTERED * high - near) & ~compact)[holders].all()
         ):
             claims.append(Claim.SCATTERED)
-        if winner == "any kind" and lead > 2 * _DECISIVE:  # it also wins if one search went astray
+        if winner == "any kind" and lead > 2 * DECISIVE:  # it also wins if one search went astray
             claims.append(Claim.KINDS)
         return claims, holders
 
