@@ -31,6 +31,7 @@ HARDER = {
     "scattered": {"lesion": "scattered"},
     "diffuse": {"lesion": "diffuse", "offset": 0.5},
     "concepts": {"kinds": 2, "rule": "co_occurrence"},
+    "slide": {"layout": "slide", "scale": 0.002},
 }
 
 
@@ -58,6 +59,7 @@ def run_all(folder):
             for files in exhibit.inputs.values():
                 targets += [files] if isinstance(files, str) else files
         untrained = ("pool", "table", "comparisons.csv")
+        targets = [t for t in targets if not t.startswith("leaderboard")]  # it needs every cohort
         wanted = [t for t in targets if "/slides.csv" in t or t.split("/")[1] not in untrained]
         entries = _entries(config, [t for t in wanted if not t.startswith("tables/")]) | _gap()
         config = write_study(folder, patients=24) | {"name": "tasks"}
