@@ -40,7 +40,7 @@ def run_all(folder):
     shutil.rmtree(unpack_release(folder) / "results")
     config = copy.deepcopy(CONFIG)
     slides, compose = config["slides"], {"train": 2, "val": 2, "test": 2, "side": 2, "lesion": 1}
-    slides["models"] += ["supervised", "auto"]
+    slides["models"] += ["supervised"]
     slides["cohorts"] += [
         {"name": "pool", "source": "pcam", "path": "pool", "compose": compose},
         {"name": "table", "source": "features", "path": "table.csv"},
@@ -80,7 +80,8 @@ def _gap():
         {"name": name, "delta": 3, "data": {"m": 8, **data}} for name, data in HARDER.items()
     ]
     gap = {"models": ["auto"], "n": [40], "seeds": [0], "n_test": 40, "generators": generators}
-    targets = [f"gap/{name}/scores.csv" for name in HARDER] + ["gap/assumptions/aurocs.csv"]
+    targets = [f"gap/{name}/scores.csv" for name in HARDER]
+    targets += ["gap/lattice/localisation.csv", "gap/assumptions/aurocs.csv"]
     return _entries({"name": "gap", "gap": gap | {"assumptions": tests}}, targets)
 
 
@@ -99,18 +100,26 @@ def _entry(root, job):
     # Squashed, so that a large column hides no small one, and weighted, so that order counts.
     squashed, weights = np.arcsinh(values), np.cos(np.arange(len(values)))
     sums = [float(f"{total:.5g}") for total in (np.abs(squashed).sum(), squashed @ weights)]
-    return [_versions(root, job), len(values), *sums]
+    # Other processors round otherwise, and the passes of auto's search amplify that.
+    tolerance = 5e-3 if _descends_from_auto(root, job) else 2e-4
+    return [_versions(root, job), len(values), *sums, tolerance]
+
+
+def _makers(root, job):
+    records = Records(root)
+    return {records.of_file(file)["job"] for file in records.of_job(job)["inputs"]}
+
+
+@cache
+def _descends_from_auto(root, job):
+    return "/auto/" in job or any(_descends_from_auto(root, each) for each in _makers(root, job))
 
 
 @cache
 def _versions(root, job):
     """One number for the versions of a job and of all that it descends from."""
-    records, own = (
-        Records(root),
-        json.loads((root / f"settings/{job}/job.json").read_text())["settings"],
-    )
-    makers = {records.of_file(file)["job"] for file in records.of_job(job)["inputs"]}
-    above = sorted({_versions(root, maker) for maker in makers})
+    own = json.loads((root / f"settings/{job}/job.json").read_text())["settings"]
+    above = sorted({_versions(root, maker) for maker in _makers(root, job)})
     return zlib.crc32(repr([own["version"], own["values"].get("version"), above]).encode())
 
 
@@ -128,8 +137,8 @@ def unannounced(then, now):
     """The jobs whose results have changed while their versions have not."""
 
     def differs(old, new):
-        tolerance = 2e-4 * old[2] + 1e-3  # other processors round otherwise
-        return old[1] != new[1] or not np.allclose(old[2:], new[2:], rtol=0, atol=tolerance)
+        tolerance = new[4] * old[2] + 1e-3
+        return old[1] != new[1] or not np.allclose(old[2:4], new[2:4], rtol=0, atol=tolerance)
 
     shared = (name for name in now if name in then and then[name][0] == now[name][0])
     return [name for name in shared if differs(then[name], now[name])]

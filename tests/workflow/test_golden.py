@@ -23,9 +23,9 @@ def test_no_rule_has_changed_its_results_and_kept_its_version(again):
 
 
 def test_a_changed_result_is_noticed_until_its_version_is_raised():
-    then = {"fit": [7, 10, 5.0, 1.0]}
-    assert unannounced(then, {"fit": [7, 10, 5.0, 1.01]}) == ["fit"]
-    assert not unannounced(then, {"fit": [8, 10, 5.0, 1.01]})
+    then = {"fit": [7, 10, 5.0, 1.0, 2e-4]}
+    assert unannounced(then, {"fit": [7, 10, 5.0, 1.01, 2e-4]}) == ["fit"]
+    assert not unannounced(then, {"fit": [8, 10, 5.0, 1.01, 2e-4]})
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_changed_result_is_noticed_until_its_version_is_raised():
 )
 def test_the_numbers_are_the_first_releases_but_for_what_was_corrected(again, table, tmp_path):
     folders = unpack_release(tmp_path) / "results/pinned", again[0]
-    corrected = ["logistic", "dsmil", "transmil_nystrom", "clam", "clam_t", "supervised", "auto"]
+    corrected = ["logistic", "dsmil", "transmil_nystrom", "clam", "clam_t", "supervised"]
     then, now = (pd.read_csv(folder / f"{table}.csv") for folder in folders)
     then, now = (t[~t["model"].isin(corrected)].reset_index(drop=True) for t in (then, now))
     columns = [name for name in then.select_dtypes("number") if name != "patch_precision"]
