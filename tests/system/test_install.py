@@ -78,6 +78,7 @@ def test_the_wheel_has_the_demo_and_presets_and_works_as_a_module(baseline, work
     preset = ("results/paper/config.yaml", "--configfile", "presets/paper.yaml", "--cores", 1)
     call(programs / "bagbench", *preset, cwd=work)
     assert "10000" in (work / "results/paper/config.yaml").read_text()
+    assert (Path(home).parent / "results/leaderboard.zip").exists()
 
     (work / "Snakefile").write_text(
         'import bagbench\n\nconfigfile: "settings.yaml"\n\n'

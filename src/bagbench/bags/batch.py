@@ -12,6 +12,7 @@ from torch import Tensor
 
 from bagbench.bags.frame import Frame
 from bagbench.bags.store import Bags
+from bagbench.io.heap import limit_growth
 
 Indices = Sequence[int] | NDArray[np.int64]
 
@@ -159,6 +160,7 @@ class LoadedBags:
         return np.cumsum(self.sizes) - self.sizes
 
     def batch(self, indices: Indices) -> Batch:
+        limit_growth()
         sizes, starts = self.sizes[indices], self._starts[indices]
         shifts = starts - (np.cumsum(sizes) - sizes)
         rows = torch.from_numpy(np.repeat(shifts, sizes) + np.arange(sizes.sum()))

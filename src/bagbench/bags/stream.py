@@ -15,6 +15,7 @@ from bagbench.bags.store import read_bags, read_header
 from bagbench.io.ahead import map_ahead
 from bagbench.io.atomic import StrPath
 from bagbench.io.errors import InputError
+from bagbench.io.heap import limit_growth
 
 _APART = 32  # empty columns between the slides of a bag: twice any model's widest window
 
@@ -57,6 +58,7 @@ class StreamedBags:
         self._cache: dict[int, _Bag] = {}
 
     def batch(self, indices: Indices) -> Batch:
+        limit_growth()
         features, positions, depths = _joined([self._bag(int(index)) for index in indices])
         slides = [size for index in indices for size in self._slide_sizes[index]]
         pooled = torch.tensor(slides) if len(slides) > len(indices) else None

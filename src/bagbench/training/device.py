@@ -1,9 +1,7 @@
 """Where a job runs its model."""
 
-import ctypes
 import logging
 import os
-import platform
 import re
 import shutil
 import tempfile
@@ -16,8 +14,8 @@ import torch
 from filelock import BaseFileLock, FileLock, Timeout
 
 from bagbench.io.errors import InputError
+from bagbench.io.heap import keep_freed_memory
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 _OTHER_BUILD = (
     "Install another build of torch: see Older drivers and cards in docs/how-to/cluster.md."
 )
@@ -39,7 +37,7 @@ def claim_device(setting: str, threads: int, tf32: bool = False) -> torch.device
     torch.set_num_threads(threads)
     # Left alone, torch allows TF32 in cuDNN's convolutions, and not in products.
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-    _keep_freed_memory()
+    keep_freed_memory()
     if setting == "cpu":
         return torch.device("cpu")
     try:
@@ -132,15 +130,6 @@ def _why_unavailable() -> str:
 
 def _gist(error: Exception) -> str:
     return re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc reuse a step's arrays. New pages cost about as much as the arithmetic on them."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        # Before version 2.35, glibc refuses a threshold above 32 MiB.
-        if mallopt(_M_MMAP_THRESHOLD, 2**27) or mallopt(_M_MMAP_THRESHOLD, 2**25):
-            mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def claim_one(devices: Sequence[str]) -> int:
