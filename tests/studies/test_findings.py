@@ -24,7 +24,7 @@ class Silent(bagbench.SelfFitting):
         self.register_buffer("seen", torch.zeros(()))
 
     def fit(self, train, val):
-        self.seen += len(train.sizes)
+        self.seen += train.width
 
     def forward(self, batch):
         return batch.pad(batch.features[:, 0]).sum(1)
@@ -62,7 +62,7 @@ def test_it_reaches_the_log_the_scores_and_the_page_as_text(folder):
         "generators": [{"name": "g", "data": {"m": 4}}],
     }
     run_in(folder, config, "index.html")
-    results, said = folder / "results/t", "=1+1 <b>bags</b>: 20."
+    results, said = folder / "results/t", "=1+1 <b>bags</b>: 4."
 
     log = next(results.glob("logs/fit_synthetic/**/finders*/**/*.log"))
     assert log.read_text().strip().endswith(f". {said}")
@@ -73,7 +73,7 @@ def test_it_reaches_the_log_the_scores_and_the_page_as_text(folder):
     assert list(findings.str.count("Class '")) == [0, 0, 3, 3]
 
     page = (results / "index.html").read_text()
-    assert "finders:Loud: =1+1 &lt;b&gt;bags&lt;/b&gt;: 20. (2 of 2 fits.)" in page
+    assert "finders:Loud: =1+1 &lt;b&gt;bags&lt;/b&gt;: 4. (2 of 2 fits.)" in page
     assert "Class &#39;I&#39;: =1+1" in page
     assert "<b>" not in page
     assert page.count("What the models found</h3>") == 1  # nothing was found of the age
