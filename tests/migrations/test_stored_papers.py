@@ -88,4 +88,10 @@ def test_the_archive_redraws_with_the_same_numbers(stored, tmp_path):
             now = now[~now["claim"].str.startswith("The full CRF")]
         if file.stem == "synthetic_claims":  # as are the two about longer blocks
             now = now[~now["claim"].str.contains("R > 3")].reset_index(drop=True)
+        if "mean_rank" in then:  # the standings are now by wins, from the scores below
+            assert sorted(now["model"]) == sorted(then["model"])
+            continue
+        if "scaled_rank" in then:  # absent models have no row, and the intervals are made anew
+            then = then.dropna(subset="score")[["set", "model", "score", "rank", "shortfall"]]
+            then, now = (t.sort_values(["set", "model"], ignore_index=True) for t in (then, now))
         pd.testing.assert_frame_equal(now[list(then)], then, obj=file.name, atol=1e-4)
