@@ -67,6 +67,13 @@ def paper():
     return train, val, test, fitted(train, val)
 
 
+def test_a_direction_over_hundreds_of_features_is_not_shrunk_to_a_few():
+    """A few of its features reach an AUROC of about 0.65, and the Bayes estimator 0.94."""
+    data = Process(direction="dense", direction_seed=24)
+    train, test = generate(data, 400, 2, 50024), generate(data, 500, 2, 60024)
+    assert auroc(test.labels, infer_bags(fitted(train, train), test, CPU)[0]) > 0.8
+
+
 @pytest.mark.parametrize(("settings", "delta", "words"), SIGNALS.values(), ids=SIGNALS)
 def test_it_nears_the_bayes_estimator_and_says_what_it_found(settings, delta, words):
     train, val, test = draw(settings, delta)

@@ -32,6 +32,7 @@ _GAUSSIAN = 2.5  # that of windows of independent features, whose noise has no l
 _CONTRAST = 2 / 3  # the weight of bags on the other side, so that what all bags hold cannot win
 _MEMORY = 0.6  # the last estimate's weight in the next, which keeps the search from swinging
 _INCUMBENT = 1.0  # nats by which a direction must beat the first to take its place
+_SPARSE = 6.0  # nats that the first direction needs to be sparse, so that one can stay dense
 _PAIRED = 0.5  # standard errors by which two directions together must beat each alone
 
 
@@ -54,7 +55,8 @@ def find_directions(
     moments = without_each(torch.einsum("np,nks,nm->pksm", by_part, targets, data.means))
     states = []
     for space in spaces:
-        units = starts(data, space, targets, _units(space, moments @ space.whitener), kinds)
+        of_means = _units(space, moments @ space.whitener, torch.zeros(()))
+        units = starts(data, space, targets, of_means, kinds)
         ones = torch.ones(len(data.windows) + 1, *units.shape[1:-1])
         states.append(_State(_apart(units), torch.zeros_like(units), ones, ones / len(ones)))
     done, saved = data.stages.get("search", (0, states))
@@ -146,7 +148,9 @@ class _Pass:
         order = self._order(merits, (peaks * shares).sum(1))[None]
         estimate = _taken(_MEMORY * estimate + without_each(moments), order[..., None])
         spreads, shares = _taken(spreads, order), _taken(shares, order)
-        return _State(_apart(_units(self._space, estimate)), estimate, spreads, shares)
+        margins = torch.zeros(units.shape[3:-1])
+        margins[0, 0] = _SPARSE
+        return _State(_apart(_units(self._space, estimate, margins)), estimate, spreads, shares)
 
     def _order(self, merits: Tensor, peaks: Tensor) -> Tensor:
         """(K, S, G × D) each set's directions, from the best.
@@ -179,9 +183,9 @@ def _taken(values: Tensor, order: Tensor) -> Tensor:
     return values.flatten(3, 4).take_along_dim(order, 3).view_as(values)
 
 
-def _units(space: Space, estimates: Tensor) -> Tensor:
+def _units(space: Space, estimates: Tensor, margins: Tensor) -> Tensor:
     """Where features are independent a few may carry it all, and the rest is shrunk away."""
-    return F.normalize(shrink_each(estimates) if space.independent else estimates, dim=-1)
+    return F.normalize(shrink_each(estimates, margins) if space.independent else estimates, dim=-1)
 
 
 def _apart(units: Tensor) -> Tensor:

@@ -26,15 +26,17 @@ def _log_bayes_factors(scores: Tensor, variance: Tensor) -> Tensor:
     return (scores.square() * variance / (1 + variance) - variance.log1p()) / 2
 
 
-def shrink_each(sums: Tensor) -> Tensor:
+def shrink_each(sums: Tensor, margins: Tensor) -> Tensor:
     """As `shrink`, on a coarser grid, for (F, ..., M) many directions with noise of any scale.
 
-    Most coordinates are taken to be noise, so their median gives its scale.
+    Most coordinates are taken to be noise, so their median gives its scale. A dense direction then
+    looks like noise too, and chance can make it sparse, unless that needs (...) `margins` in nats.
     """
     noise = sums[-1].abs().median(-1, keepdim=True).values / 0.6745
     scores = sums / noise.maximum(1e-3 * sums[-1].abs().amax(-1, keepdim=True)).clamp(min=1e-30)
     shares = torch.logspace(-math.log2(sums.shape[-1]), 0, 5, 2).repeat_interleave(5)[:, None]
     variances = torch.logspace(-1, 3, 5).repeat(5)[:, None]
     slabs = _log_bayes_factors(scores[-1, ..., None, :], variances)
-    best = torch.logaddexp(slabs + shares.log(), (-shares).log1p()).sum(-1).argmax(-1)
+    fits = torch.logaddexp(slabs + shares.log(), (-shares).log1p()).sum(-1)
+    best = (fits - margins[..., None] * (shares[:, 0] < 1)).argmax(-1)
     return (_log_bayes_factors(scores, variances[best]) + shares[best].logit()).sigmoid() * scores
