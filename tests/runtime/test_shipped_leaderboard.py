@@ -6,6 +6,7 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 from bagbench.config.root import check_config
+from bagbench.io.errors import InputError
 from bagbench.plan.run import Plan
 from bagbench.runtime.leaderboard import Rivals
 from bagbench.synthetic.bayes import bayes_log_odds
@@ -33,6 +34,22 @@ def test_the_preset_can_enter_it(tmp_path, monkeypatch):
     entered = plan.leaderboard.write_leaderboard().values["sets"]
     assert len(entered) == 20
     assert entered.keys() <= Rivals(FILE).fingerprints.keys()
+
+
+def test_the_real_musk1_can_enter_it_but_not_with_a_bag_missing(real_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = (real_data / "musk/musk1.csv").read_text("utf-8").splitlines(keepends=True)
+    table = tmp_path / "data/musk/musk1.csv"
+    table.parent.mkdir(parents=True)
+    entry = PRESET | {"gap": None, "leaderboard": {"rivals": str(FILE), "models": ["mean_pred"]}}
+
+    table.write_text("".join(rows), "utf-8")
+    assert list(Plan(entry).leaderboard.write_leaderboard().values["sets"]) == ["musk1"]
+
+    last = rows[-1].split(",")[1]
+    table.write_text("".join(row for row in rows if row.split(",")[1] != last), "utf-8")
+    with pytest.raises(InputError, match="'musk1' differs in"):
+        Plan(entry).leaderboard.write_leaderboard()
 
 
 def test_its_scores_are_those_of_its_predictions_on_todays_test_bags():
