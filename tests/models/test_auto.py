@@ -68,7 +68,7 @@ def paper():
 
 
 def test_a_direction_over_hundreds_of_features_is_not_shrunk_to_a_few():
-    """A few of its features reach an AUROC of about 0.65, and the Bayes estimator 0.94."""
+    """With no margin for a sparse direction, these bags give an AUROC of 0.77."""
     data = Process(direction="dense", direction_seed=24)
     train, test = generate(data, 400, 2, 50024), generate(data, 500, 2, 60024)
     assert auroc(test.labels, infer_bags(fitted(train, train), test, CPU)[0]) > 0.8
