@@ -38,6 +38,13 @@ def test_the_gaps_are_of_one_point_and_leave_smoke_runs_out(tmp_path):
     assert "1 of the 3 models compared had less than the paper's budget" in text
 
 
+def test_a_single_model_is_not_counted_among_others(tmp_path):
+    fits = [("bayes", 400, 2.0, 0.98, "full"), ("scan", 400, 2.0, 0.97, "reduced")]
+    text = study_text(tmp_path, fits)
+    assert text.startswith("1 model ran, at 1 point of")
+    assert text.endswith("Reduced run: it had less than the paper's budget.")
+
+
 def test_one_seeds_interval_does_not_stand_for_the_mean_of_several(tmp_path):
     assert "from 0.010 for Scan to 0.380 for Mean" in study_text(tmp_path, FITS, seeds=2)
 
@@ -106,3 +113,10 @@ def test_it_opens_the_page_and_ties_neither_study_to_the_other():
     assert (first.title, first.leads, len(first.exhibits)) == ("Summary", True, 2)
     assert "drawn" in first.exhibits[1].arguments["caveats"][0]
     assert not [f for f in plan.target("synthetic") + plan.target("slides") if "summary_" in f]
+
+
+def test_a_leaderboard_that_is_asked_for_opens_the_page_alone():
+    slides = {"cohorts": [{"name": "d", "source": "demo"}]}
+    plan = Plan({"synthetic": {}, "slides": slides, "leaderboard": {"public": []}})
+    assert [chapter.title for chapter in plan.chapters if chapter.leads] == ["One leaderboard"]
+    assert "Summary" in [chapter.title for chapter in plan.chapters]

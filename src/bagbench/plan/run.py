@@ -170,8 +170,12 @@ class Plan:
             chapters.append(Chapter("To hand over", ("slides",), files=handed))
         whole = studies, self.settings.slides, summed_up
         place = int("synthetic" in studies)  # after the first paper's own figures
-        chapters[place:place] = self.leaderboard.chapters() + leaderboard.gaps(studies)
-        chapters = summary.chapters(*whole) + own + ablation.chapters(*whole) + chapters
+        ranks, gaps = self.leaderboard.chapters(), leaderboard.gaps(studies)
+        opening = summary.chapters(*whole) + own + ablation.chapters(*whole)
+        if ranks and ranks[0].leads:
+            chapters = ranks + gaps + [replace(c, leads=False) for c in opening] + chapters
+        else:
+            chapters = opening + chapters[:place] + ranks + gaps + chapters[place:]
         if archive:
             return [replace(c, files=[f for f in c.files if f in archive.files]) for c in chapters]
         return chapters

@@ -32,7 +32,7 @@ _OF_SOURCE = (
 
 
 def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
-    """Unless the config asks for it, a leaderboard needs two sets and two competing models."""
+    """It opens the page if the config asks for it. Otherwise it needs two sets and two models."""
     models = {m for s in sets.values() for m, known in s["models"].items() if known["competes"]}
     if not sets or not (is_asked or min(len(sets), len(models)) > 1):
         return []
@@ -61,7 +61,7 @@ def ranks(sets: Sets, remarks: Sequence[str], is_asked: bool) -> list[Chapter]:
     of_slides = {about.get("folder", "").startswith("slides/") for about in sets.values()}
     target = "all" if len(of_slides) > 1 else "slides" if True in of_slides else "synthetic"
     notes, files = [_ABOUT, *remarks], [SCORES, "leaderboard.zip"]
-    return [Chapter("One leaderboard", (target, "leaderboard"), notes, exhibits, files)]
+    return [Chapter("One leaderboard", (target, "leaderboard"), notes, exhibits, files, is_asked)]
 
 
 def gaps(studies: Mapping[str, SyntheticPlan]) -> list[Chapter]:

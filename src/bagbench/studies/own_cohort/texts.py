@@ -124,7 +124,7 @@ def _on_sites(results: Results) -> str:
 def _against_the_floor(results: Results) -> str:
     row = results.answer[results.task.primary]
     if pd.isna(row["lead"]):
-        return f"There is no linear floor to compare with. Add `{FLOOR}` to `models`."
+        return f"This run did not train the linear floor, `{FLOOR}`."
     if set(results.choices["model"]) == {FLOOR}:
         return "That is the linear floor itself."
     verdict = _verdict(row["lead_low"], row["lead_high"], 0, "ahead of", "behind")

@@ -23,8 +23,9 @@ def on_study(summary: StrPath, differences: StrPath, delta: float, level: float)
     table = read_csv(summary)
     fits = table[table["model"] != "bayes"]
     points = len(fits.drop_duplicates(["n", "delta"]))
+    most = "up to " if len(fits) < points * fits["model"].nunique() else ""
     lines = [
-        f"{counted(fits['model'].nunique(), 'model')} ran, at up to {counted(points, 'point')} of "
+        f"{counted(fits['model'].nunique(), 'model')} ran, at {most}{counted(points, 'point')} of "
         f"training set size N and shift Δ, with {counted(fits['seeds'].max(), 'seed')}."
     ]
     trained = fits[fits["budget"] != "smoke"]
@@ -63,6 +64,8 @@ def on_study(summary: StrPath, differences: StrPath, delta: float, level: float)
         lines.append(f"Not trained at that point: {_labels(absent)}.")
     short = [
         f"{count} of the {len(here)} models compared had {words}"
+        if len(here) > 1
+        else f"it had {words}"
         for budget, words in _SHORTFALLS.items()
         if (count := (here["budget"] == budget).sum())
     ]
