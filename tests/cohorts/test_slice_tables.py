@@ -256,7 +256,7 @@ def test_of_two_labels_one_must_be_named(read, monkeypatch):
     def in_this_process(files):
         return [(row, own, "") for row, own, _ in read_scans(files)]
 
-    monkeypatch.setattr("bagbench.cohorts.imported.table.list_scans", in_this_process)
+    monkeypatch.setattr("bagbench.cohorts.imported.table_contents.list_scans", in_this_process)
     torch.save(split(2, y=torch.tensor([[0.0, 1], [1, 0]])), "test.pt")
     with pytest.raises(InputError, match=r"Set `columns\.label` to one of `bag_id`, `y0`, `y1`"):
         read("test.pt")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bagbench import auroc
-from bagbench.cohorts.imported import table as instances
+from bagbench.cohorts.imported import table_file as instances
 from bagbench.cohorts.split_files import read_splits
 from bagbench.config.root import check_config
 from bagbench.io.csv import read_csv
