@@ -213,6 +213,11 @@ def test_chances_below_single_precision_keep_an_order():
     assert model.finding() == "Found a compact lesion of about 3 instances."
 
 
+def test_a_window_of_one_instance_says_nothing_of_where_they_lie():
+    train, val, _ = draw({"r": 1}, delta=6)
+    assert fitted(train, val).finding() == "Found a signal in single instances."
+
+
 def test_it_says_so_when_it_found_nothing():
     train, val, test = draw(delta=1e-6)
     model = fitted(train, val)

@@ -252,6 +252,14 @@ def test_the_entry_preset_trains_one_model_and_skips_absent_data():
     assert "has no files here: lesion1_n100, " in plan.leaderboard.chapters()[0].notes[1]
 
 
+def test_an_entry_that_would_train_nothing_is_refused():
+    board = {"rivals": ZIP, "models": ["clam"]}
+    with pytest.raises(InputError, match=r"'clam' .* not here: .* {name: mine, model: clam}"):
+        Plan(layered("leaderboard", "enter", leaderboard=board))
+    board["models"] = [{"name": "mine", "model": "max_pred"}]
+    assert Plan(layered("leaderboard", "enter", leaderboard=board)).synthetic.studies
+
+
 def designs(values):
     sets = Plan(values).leaderboard.write_leaderboard().values["sets"]
     return {name: about["design"] for name, about in sets.items()}

@@ -10,7 +10,7 @@ from typing import Any
 from bagbench.cohorts.splits import PARTS
 from bagbench.config.cohorts import Cohort
 from bagbench.config.own_source import base_names, describe_models
-from bagbench.config.registry import FLOOR, is_own
+from bagbench.config.registry import FLOOR, is_own, model_of
 from bagbench.config.root import Config
 from bagbench.config.synthetic import Replicates
 from bagbench.io.errors import InputError, refuse_all
@@ -60,6 +60,14 @@ class Field:
         self.spared = self.rivals.among(self.written) if self._only is None else set()
         self.absent = [cohort.name for cohort in cohorts if stored and _is_absent(cohort)]
         self.settings = settings if self._only is None and not stored else self._narrowed(settings)
+        for model in self._only or ():
+            own = [name for name, about in self.written.items() if model in about["models"]]
+            if own and set(own) <= set(self.absent):
+                raise InputError(
+                    f"leaderboard.models: '{model}' is trained only on the sets that list it, "
+                    f"and their files are not here: {listed(own)}. To train it on every set, enter "
+                    f"it as a variant, such as {{name: mine, model: {model_of(model)}}}."
+                )
 
     def _trained(self, folder: str, models: list[str]) -> list[str]:
         if self._only is None:
@@ -190,7 +198,8 @@ class LeaderboardJobs:
         members, first = sorted(folds.members), dict[str, int]()
         places = {member.slide_id: place for place, member in enumerate(members)}
         parts = (f[part] for f in (r.fold(folds.members) for r in folds.recipes) for part in PARTS)
-        return {
+        pool = self._slides.pool_size(name)  # other pools give composed bags the same labels
+        return ({"number of patches": pool} if pool else {}) | {
             "task": facts["kind"],
             "unit": facts["unit"],
             "positions": facts["has_positions"],

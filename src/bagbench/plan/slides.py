@@ -254,6 +254,11 @@ class SlideJobs:
             for seed in seeds or study.seeds
         ]
 
+    def pool_size(self, cohort: str) -> int:
+        """The patches that a cohort's bags are composed from, or 0 if they are not composed."""
+        is_composed = self._cohorts[cohort].source == "pcam"
+        return len(self._cohorts.tiles(cohort).tiles) if is_composed else 0
+
     def folds_of(self, cohort: str) -> Folds:
         if cohort not in self.folds:
             found = self._cohorts.inventory(cohort)

@@ -59,7 +59,8 @@ class Rivals:
         ]
         refuse_all(
             f"the rivals in {self.archive and self.archive.path} had other data, so no score would "
-            "compare. Use the files and settings that made it, or rename or remove these sets",
+            "compare. Use the files and settings that made it. To leave a set out, move its files "
+            "or remove it from the config",
             problems,
         )
 

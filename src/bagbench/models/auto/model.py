@@ -25,7 +25,7 @@ from bagbench.models.auto.order import canonical_labels
 from bagbench.models.auto.pooling import neighbours
 from bagbench.models.auto.training_set import Part, Scaler, TrainingSet
 from bagbench.models.auto.whitening import spaces
-from bagbench.models.findings import squashed
+from bagbench.models.instance_scores import squashed
 from bagbench.models.interface import Output, Resumable, Stages
 from bagbench.models.per_class import by_class
 from bagbench.models.scan.model import Scan

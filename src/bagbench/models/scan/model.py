@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bagbench.bags.batch import BagSource, Batch, in_order
 from bagbench.bags.store import labels_of
-from bagbench.models.findings import lesion, squashed
+from bagbench.models.instance_scores import squashed
 from bagbench.models.interface import Output, SelfFitting
 from bagbench.models.scan.hypotheses import KEPT, Mixture, label_likelihood
 from bagbench.models.scan.noise import Noise
@@ -117,7 +117,7 @@ class Scan(SelfFitting):
                 "Found nothing, so every bag gets the base rate. The instance scores follow a "
                 "direction that the labels do not support."
             )
-        found = f"Found {lesion(self.window)}."
+        found = f"Found {_in_words(self.window)}."
         if self.generative:
             return found
         return (
@@ -176,3 +176,13 @@ class Scan(SelfFitting):
 def _above_zero(chances: Tensor, values: Tensor) -> Tensor:
     """Chances too small for single precision keep an order: that of the instances' own values."""
     return chances.maximum(_LEAST * squashed(values))
+
+
+def _in_words(window: Window) -> str:
+    """A window of one instance says nothing of where the others lie: there may be no positions."""
+    if window == WHOLE_BAG:
+        return "a diffuse signal, spread over the bag"
+    if max(window) == 1:
+        return "a signal in single instances"
+    size = max(window) if min(window) == 1 else " × ".join(map(str, window))
+    return f"a compact lesion of about {size} instances"

@@ -93,7 +93,9 @@ def _entry(
 ) -> dict[str, Any]:
     """All that a reader of the archive needs, who may lack the model's code."""
     of, cells = training.spec.name, counted(len(training.cells), "cell")
-    budget = "fits itself" if entry(of).fits_itself else f"{cells} of {effort}"
+    budget = f"{cells} of {effort}"
+    if entry(of).fits_itself:
+        budget = f"fits itself, in {cells}" if len(training.cells) > 1 else "fits itself"
     known = {"label": label_of(model), "of": of, "competes": entry(of).competes}
     return known | {"seeds": sorted(seeds), "budget": budget}
 
