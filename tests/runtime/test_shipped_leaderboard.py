@@ -1,5 +1,7 @@
 """The shipped leaderboard, against the preset that made it."""
 
+import shutil
+
 import numpy as np
 import pytest
 import yaml
@@ -63,3 +65,17 @@ def test_its_scores_are_those_of_its_predictions_on_todays_test_bags():
         each = [stored[f"{name}/{seed}"].ravel() for seed in about["seeds"] or [0]]
         aurocs = [roc_auc_score(bags.labels[by_id], logits) for logits in each]
         assert about["score"] == pytest.approx(np.mean(aurocs), abs=1e-6)
+
+
+def test_another_copy_of_patchcamelyon_is_refused_before_it_is_encoded(
+    real_data, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for part in ("train", "valid", "test"):
+        shutil.unpack_archive(real_data / f"pcam/{part}.zip", "data/pcam")
+    entry = PRESET | {"gap": None, "leaderboard": {"rivals": str(FILE), "models": ["mean_pred"]}}
+    assert len(Plan(entry).leaderboard.write_leaderboard().values["sets"]) == 6
+
+    next(tmp_path.glob("data/pcam/train/0/*")).unlink()
+    with pytest.raises(InputError, match="'lesion1_n100' differs in: number of patches"):
+        Plan(entry).leaderboard.write_leaderboard()
