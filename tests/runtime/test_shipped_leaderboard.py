@@ -29,6 +29,13 @@ def test_it_is_small_and_has_every_synthetic_fit_of_the_preset():
             assert seeds == dict.fromkeys(generator.models or gap.models, gap.seeds)
 
 
+def test_it_has_every_model_of_every_real_set_of_the_preset():
+    slides, rivals = check_config(PRESET).slides, Rivals(FILE)
+    for cohort in slides.cohorts:
+        assert set(rivals.sets[cohort.name]["models"]) == set(slides.of(cohort).models)
+        assert cohort.name in rivals.fingerprints
+
+
 def test_the_preset_can_enter_it(tmp_path, monkeypatch):
     """A change to a generator, or to its version, would have every entry refused."""
     monkeypatch.chdir(tmp_path)
