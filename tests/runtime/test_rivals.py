@@ -147,7 +147,7 @@ def test_a_listed_model_trains_where_it_is_listed_and_any_other_everywhere():
 def test_another_generator_is_refused_by_name_while_planning(change, cause, model):
     values = config("e", model)
     values["gap"]["generators"][1] |= change
-    with pytest.raises(InputError, match=f"these sets:\n  '{TWO}' differs in: {cause}$"):
+    with pytest.raises(InputError, match=f"the config:\n  '{TWO}' differs in: {cause}$"):
         Plan(values).leaderboard.write_leaderboard()
 
 

@@ -32,7 +32,8 @@ def test_it_is_small_and_has_every_synthetic_fit_of_the_preset():
 def test_it_has_every_model_of_every_real_set_of_the_preset():
     slides, rivals = check_config(PRESET).slides, Rivals(FILE)
     for cohort in slides.cohorts:
-        assert set(rivals.sets[cohort.name]["models"]) == set(slides.of(cohort).models)
+        ranked = set(slides.of(cohort).models) - {"position"}
+        assert set(rivals.sets[cohort.name]["models"]) == ranked
         assert cohort.name in rivals.fingerprints
 
 
