@@ -61,11 +61,11 @@ class Field:
         self.absent = [cohort.name for cohort in cohorts if stored and _is_absent(cohort)]
         self.settings = settings if self._only is None and not stored else self._narrowed(settings)
         for model in self._only or ():
-            own = [name for name, about in self.written.items() if model in about["models"]]
-            if own and set(own) <= set(self.absent):
+            its = [name for name, about in self.written.items() if model in about["models"]]
+            if its and set(its) <= set(self.absent):
                 raise InputError(
                     f"leaderboard.models: '{model}' is trained only on the sets that list it, "
-                    f"and their files are not here: {listed(own)}. To train it on every set, enter "
+                    f"and their files are not here: {listed(its)}. To train it on every set, enter "
                     f"it as a variant, such as {{name: mine, model: {model_of(model)}}}."
                 )
 
