@@ -9,18 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from bagbench.cohorts.columns import (
-    Roles,
-)
+from bagbench.cohorts.columns import Roles
 from bagbench.cohorts.imported.arrays import Imported
 from bagbench.cohorts.imported.layouts import packed_files
 from bagbench.cohorts.imported.packed import read_scans
 from bagbench.cohorts.imported.table_contents import Contents, Facts, as_bags, read_packed
 from bagbench.cohorts.imported.table_file import TableFile
 from bagbench.cohorts.labels import Entry, Labels
-from bagbench.cohorts.sheet import (
-    file_of,
-)
+from bagbench.cohorts.sheet import file_of
 from bagbench.config.columns import Columns
 from bagbench.io.atomic import atomic_path
 from bagbench.io.digests import MEMORY

@@ -11,11 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bagbench.cohorts.columns import (
-    column_named,
-    in_words,
-    locate,
-)
+from bagbench.cohorts.columns import column_named, in_words, locate
 from bagbench.cohorts.imported.arrays import Imported
 from bagbench.cohorts.imported.bags import distinct_rows
 from bagbench.cohorts.imported.features import (
@@ -34,10 +30,7 @@ from bagbench.cohorts.imported.slices import POSITION, find_instance_labels, fin
 from bagbench.cohorts.imported.table_file import HEADLESS, TableFile
 from bagbench.cohorts.inheritance import for_slides
 from bagbench.cohorts.labels import Entry, Labels, entry_of, match_entries
-from bagbench.cohorts.sheet import (
-    Row,
-    Table,
-)
+from bagbench.cohorts.sheet import Row, Table
 from bagbench.io.errors import InputError, refuse_all, some
 from bagbench.wsi.faults import BadSlideError
 

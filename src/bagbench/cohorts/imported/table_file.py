@@ -8,17 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bagbench.cohorts.columns import (
-    LABEL_COLUMNS,
-    Roles,
-    candidates,
-    column_named,
-)
+from bagbench.cohorts.columns import LABEL_COLUMNS, Roles, candidates, column_named
 from bagbench.cohorts.files import IdMatcher
-from bagbench.cohorts.imported.features import (
-    Cells,
-    text_numbers,
-)
+from bagbench.cohorts.imported.features import Cells, text_numbers
 from bagbench.cohorts.labels import Labels
 from bagbench.cohorts.sheet import (
     Row,
